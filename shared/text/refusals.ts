@@ -99,8 +99,10 @@ const REFUSED = {
     `${NOT_DONE}: run ${id} is paused since ${pause?.reason}: roll it back too, or continue without --batch`,
   AlreadySkipped: (batch: string) =>
     `${NOT_DONE}: ${batch} has had a skip already: to skip more of it, use --expect`,
-  StillChecking: ({ id }: Run) =>
-    `run ${id} is checking its clusters, which cannot be skipped: wait, or cancel it`,
+  StillChecking: ({ id, phase }: Run) =>
+    phase === 'Failed'
+      ? `run ${id} stopped during its check of the clusters, which cannot be skipped: retry it, or cancel it`
+      : `run ${id} is checking its clusters, which cannot be skipped: wait, or cancel it`,
   CannotGoOn: ({ id, reason }: Run) => `run ${id} cannot go on: ${reason}`,
   RolledBack: ({ id }: Run, verb: Verb) =>
     `run ${id} has been rolled back: ${verb === 'rollback' ? NAME_A_RUN : 'trigger a new run instead'}`,

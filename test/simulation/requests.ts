@@ -178,7 +178,8 @@ export class Requests {
       case 'retry':
         return reopens;
       case 'skip':
-        return reopens || (isLive(run) && run.batch >= 0);
+        // The check itself cannot be skipped, only the clusters that failed it.
+        return run.batch >= 0 ? reopens || isLive(run) : reopens && run.counts.Failed > 0;
       case 'cancel':
         return isLive(run) || run.phase === 'Failed';
       case 'amend':

@@ -144,9 +144,11 @@ describe('what a move does about an object', () => {
     [edited, 'ConfigMap one was changed by another writer'],
     [namesake, 'ConfigMap one was replaced'],
     [{ ...intact, live: undefined }, 'ConfigMap one was deleted'],
+    // A hand-back that was called off can take the label after Redis has refused to shorten the inventory.
+    [{ ...intact, live: liveOf(intact.manifest) }, 'ConfigMap one has lost its label tideway.dev/owner'],
     [{ ...edited, digest: 'd2' }, undefined],
     [cleaned, undefined],
-  ])('drift %#', ([object, expected]) => expect(driftOf(object)).toBe(expected));
+  ])('drift %#', ([object, expected]) => expect(driftOf(object, MOVE)).toBe(expected));
 
   test('only the very object, still under its label, may be pruned', () => {
     const taken = withValue(intact, ['live', ...OWNER], 'other');

@@ -95,6 +95,15 @@ describe('a rollback of some clusters', () => {
     expect(takeBack(story, { run }).pods).toBe('a:v1 b:v2*2 c:v2*2');
   });
 
+  test('leaves the other clusters to a later rollback, also after it was resumed', () => {
+    const story = finished();
+    const { run } = story.command('rollback', only('a', 'b'));
+    story.command('cancel');
+    expect(takeBack(story, { run }).pods).toBe('a:v1 b:v1 c:v2');
+    expect(story.store.past.get(2).phase).toBe('Succeeded');
+    expect(takeBack(story).pods).toBe('a:v1 b:v1 c:v1');
+  });
+
   test('is not undone by a rollback of the next release', () => {
     const story = takeBack(finished(), only('a')).apply({ image: 'v3' }).wait('1h');
     expect(story.pods).toBe('a:v3 b:v3 c:v3');

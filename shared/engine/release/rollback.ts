@@ -127,7 +127,10 @@ function makeWayFor(changes: ChangeSet, rollback: Run, { run: undone, only, over
   const newer = overtaken ? subjectOf(changes.state, pastRuns(changes), { verb: 'rollback' }) : undefined;
   if (newer?.phase === 'Failed' && newer.kind === 'Release')
     endRun(changes, newer === active ? newer : { ...newer }, 'Canceled', why);
-  if (!only) updateRuns(changes, ({ serial }) => serial === rollback.undoes, { undoneBy: rollback.serial });
+  // Resuming a rollback of some clusters undoes no more of the release than that did.
+  const isUndone = ({ serial, undoneBy }: Run): boolean =>
+    serial === rollback.undoes && (!undone.partial || undoneBy === undone.serial);
+  if (!only) updateRuns(changes, isUndone, { undoneBy: rollback.serial });
 }
 
 /** Starts the run that undoes the subject, whose clusters must be loaded, unless there is nothing to undo. */

@@ -106,6 +106,12 @@ export class Dossier {
     return [...this.runs.values()].findLast((run) => !isAside(run) && run.startedAt);
   }
 
+  /** Whether a rollback was under way at the last reading, or has been asked for since. */
+  get mayBeRollingBack(): boolean {
+    const { run } = this.status;
+    return (isActive(run) && run?.kind === 'Rollback') || this.commands.at(-1)?.verb === 'rollback';
+  }
+
   /** The partial rollbacks that had this cluster, oldest first. */
   takingsBack(cluster: string): Run[] {
     return [...this.runs.values()].filter(

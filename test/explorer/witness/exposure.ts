@@ -58,7 +58,8 @@ function unfinished(found: Case, dossier: Dossier, place: Place, scene: Scene): 
 /** How many unfinished pods Kubernetes or another writer may have added, which Tideway cannot prevent. */
 function excused(found: Case, { rollout }: Dossier, place: Place, rv: number): number {
   const { span, shape, dossiers } = found;
-  if (span.has(place, ['resumed', 'deleted', 'left in mid-step'], rv)) return Infinity;
+  if (span.has(place, ['resumed', 'deleted', 'left in mid-step', 'edited in a rollback'], rv))
+    return Infinity;
   const [added, lost] = [span.podsIn(place, ['scaled up'], rv), span.podsIn(place, ['lost pods'], rv)];
 
   const missing = Math.max(0, (span.start.workload(place)?.size ?? 0) - span.start.pods(place).length);

@@ -62,6 +62,7 @@ export interface Disturbance extends Place {
     | 'scaled down'
     | 'lost pods'
     | 'edited'
+    | 'edited in a rollback'
     | 'rolled by Kubernetes'
     | 'written in a pulse'
     | 'resumed'

@@ -125,6 +125,8 @@ export class Witness {
     const lapsed =
       !this.span.start.workload(place)?.held || this.span.has(place, ['deleted', 'resumed', 'unselected']);
     if (!held && (!promised || lapsed)) note('rolled by Kubernetes', { template });
+    // A rollback is a last step too. The template must still be held again, and its pods told of.
+    else if (!held && this.dossiers.some((one) => one.mayBeRollingBack)) note('edited in a rollback');
   }
 
   async read(): Promise<void> {

@@ -65,7 +65,7 @@ async function rest(objects: LiveObjects, finished: boolean): Promise<PassResult
   const ordinary = items.filter(({ manifest }) => !isHook(manifest));
   const drift = ordinary.flatMap((item) =>
     item.scope
-      ? (driftOf(item) ?? [])
+      ? (driftOf(item, client.assignment) ?? [])
       : `${titleOf(item.manifest)} cannot be read: the cluster no longer serves its kind in that version`,
   );
   const workloads = progressAtRest(client, workloadsIn(ordinary));

@@ -110,13 +110,14 @@ export function tamperingOfTemplate({ manifest, live, entry }: Comparison, move:
   return `${whoChanged(live, ['spec', 'template'])} changed the template of ${titleOf(live)} during the run`;
 }
 
-export function driftOf(object: Comparison): string | undefined {
+export function driftOf(object: Comparison, assignment: Assignment): string | undefined {
   const { manifest, digest, live, entry } = object;
   const title = titleOf(manifest);
   if (!entry) return `${title} has been handed back`;
   if (entry.digest !== digest || entry.spent) return undefined;
   if (!live) return deletesItself(manifest) ? undefined : `${title} was deleted`;
   if (live.metadata.uid !== entry.uid) return `${title} was replaced`;
+  if (!isOwned(live, assignment)) return `${title} has lost its label ${LABEL.owner}`;
   return isAsApplied(object, live) ? undefined : `${title} was changed by ${whoChanged(live, [])}`;
 }
 
