@@ -79,7 +79,7 @@ export async function benchFanOut(): Promise<Row[]> {
   const bare = await bareBullMq(1000);
   const { times, plannerMiB } = await fanOut(1000);
   return [
-    ['Fan-out over 1,000 clusters', times, 'ms', 'at most 2.5x', ['bare BullMQ', bare]],
+    ['Fan-out over 1,000 clusters', times, 'ms', 'at most 1.6x', ['bare BullMQ', bare]],
     ["Planner's peak memory at 1,000", plannerMiB, 'MiB', 'under 200'],
   ];
 }

@@ -10,6 +10,8 @@ import type { Row } from './table.ts';
 
 /** Lets the old pods go and the executors come to rest, so that each release starts on a quiet machine. */
 const SETTLE_MS = 1200;
+/** The first releases of new processes, whose code the JIT has yet to compile. */
+const COLD_RELEASES = 9;
 
 /**
  * Deploys `web` in each cluster, and returns a function that times one release of it. The times come from
@@ -70,7 +72,7 @@ export function benchHandOff(): Promise<Row[]> {
     const triggers = queueOf(tideway.store, QUEUES.triggers);
 
     // The two take turns, so that the machine's noise falls on both.
-    const rounds = await inRounds({ warm: 10, counted: 30 }, async () => ({
+    const rounds = await inRounds({ counted: COLD_RELEASES + 30 }, async () => ({
       ours: await timeTideway((web) => triggers.add('trigger', { rollout: 'web', images: { web } })),
       script: await timeScript((web) => setWebImage(clusters[0].api, 'by-script', web)),
     }));
@@ -79,12 +81,15 @@ export function benchHandOff(): Promise<Row[]> {
       timeKubectl((web) => kubectlLoop(kubectl, clusters, 'by-kubectl', web)),
     );
 
-    const handOffs = rounds.flatMap(({ ours }) => ours.handOffs);
-    const byScript = ['watch and patch', rounds.flatMap(({ script }) => script.handOffs)] as const;
+    const [cold, warm] = [rounds.slice(0, COLD_RELEASES), rounds.slice(COLD_RELEASES)];
+    const handOffs = (some: typeof rounds): number[] => some.flatMap(({ ours }) => ours.handOffs);
+    const byScript = (some: typeof rounds) =>
+      ['watch and patch', some.flatMap(({ script }) => script.handOffs)] as const;
     return [
-      ['Hand-off between clusters', handOffs, 'ms', 'at most 3x', byScript],
-      ['The same', handOffs, 'ms', '', ['kubectl loop', loops.flatMap((loop) => loop.handOffs)]],
-      ['Trigger to first write', rounds.map(({ ours }) => ours.firstWrite), 'ms', 'at most 4x', byScript],
+      ['Hand-off between clusters, from a cold start', handOffs(cold), 'ms', 'at most 3x', byScript(cold)],
+      ['Hand-off after that', handOffs(warm), 'ms', 'at most 3x', byScript(warm)],
+      ['The same', handOffs(warm), 'ms', '', ['kubectl loop', loops.flatMap((loop) => loop.handOffs)]],
+      ['Trigger to first write', warm.map(({ ours }) => ours.firstWrite), 'ms', 'at most 4x', byScript(warm)],
       ['A command takes effect', await timeCommands(tideway), 'ms', 'under 100'],
     ];
   });
@@ -116,4 +121,33 @@ export function benchDistance(): Promise<Row[]> {
       ],
     ];
   });
+}
+
+/** One batch of 11 pods, one pod at a time. Each pulse is timed from the status that shows the last pod Ready. */
+export function benchPulse(): Promise<Row[]> {
+  return onRealFleet(
+    async (tideway, [cluster]) => {
+      const rollingUpdate = { maxSurge: 0, maxUnavailable: 1 };
+      await createWeb(cluster.api, 'far', { replicas: 12, strategy: { rollingUpdate } });
+      const redis = await distantRedis(tideway, ROUND_TRIP_MS);
+      await startServices(tideway, [{ ...cluster, flags: [...cluster.flags, '--redis', redis] }]);
+      const pulses: number[] = [];
+      let [ready, readyAtMs] = [Infinity, NaN];
+      const watch = await cluster.api.watch(deploymentsIn('far'), (_type, { spec, status }) => {
+        const nowMs = performance.now();
+        if (!spec?.paused && readyAtMs) pulses.push(nowMs - readyAtMs);
+        if (!spec?.paused) readyAtMs = NaN;
+        else if (Number(status?.readyReplicas) > ready) readyAtMs = nowMs;
+        ready = Number(status?.readyReplicas);
+      });
+      tideway.atEnd(() => watch.stop());
+      await tideway.apply([], webRollout('web', 'far', 1));
+      const strategy = { batches: [{ replicas: 11 }, { breakpoint: true }] };
+      await tideway.client.trigger('web', { images: { web: 'web:2-slow' }, strategy });
+      while ((await tideway.client.status('web')).run?.phase !== 'Paused') await sleep(500);
+      const name = 'A pulse with the executor 150 ms from Redis';
+      return [[name, pulses, 'ms', 'at most 2x', ['a round trip', ROUND_TRIP_MS]]];
+    },
+    ['one'],
+  );
 }

@@ -107,6 +107,10 @@ export class Installation {
     return queueOf(this.store, QUEUES.triggers).add('trigger', { rollout, id, images: { web: `web:${id}` } });
   }
 
+  async started(rollout: string, id: string): Promise<void> {
+    while ((await readState(this.store, rollout))?.run?.id !== id) await sleep(POLL_MS);
+  }
+
   /** Waits until the run has succeeded. It reads only the run's head, so as not to load what it times. */
   async succeeded(rollout: string, id: string): Promise<void> {
     for (; ; await sleep(POLL_MS)) {

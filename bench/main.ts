@@ -3,7 +3,9 @@ import { cpus } from 'node:os';
 import { benchDashboard, benchVersionsPage } from './dashboard.ts';
 import { benchFanOut, benchScale } from './fan-out.ts';
 import { benchFootprint } from './footprint.ts';
-import { benchDistance, benchHandOff } from './hand-off.ts';
+import { benchDistance, benchHandOff, benchPulse } from './hand-off.ts';
+import { benchLargeAddon } from './large-addon.ts';
+import { benchLargeDeployment, benchManyDeployments } from './large-clusters.ts';
 import { benchManifests } from './manifests.ts';
 import { benchBurst, benchLabelEdit } from './neighbours.ts';
 import { benchNotifications } from './notifications.ts';
@@ -17,6 +19,10 @@ import { benchWindows } from './windows.ts';
 const BENCHMARKS = new Map<string, () => Promise<Row[]>>([
   ['hand-off', benchHandOff],
   ['distance', benchDistance],
+  ['pulse', benchPulse],
+  ['many-deployments', benchManyDeployments],
+  ['large-deployment', benchLargeDeployment],
+  ['large-addon', benchLargeAddon],
   ['manifests', benchManifests],
   ['fan-out', benchFanOut],
   ['scale', benchScale],

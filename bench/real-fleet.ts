@@ -5,7 +5,7 @@ import { makeTempFolder } from '../cli/processes/cleanup.ts';
 import { startServer } from '../cli/processes/spawn.ts';
 import { type Api, createApi } from '../sandbox/api.ts';
 import type { NamedCluster } from '../sandbox/control-plane.ts';
-import { readFleetFile } from '../sandbox/fleet-file.ts';
+import { readFleetFile, TEST_CLUSTERS } from '../sandbox/fleet-file.ts';
 import { deploymentsIn, isComplete, webDeployment } from '../sandbox/web.ts';
 import { ROOT } from '../scripts/bundle.ts';
 import { Installation } from './installation.ts';
@@ -20,10 +20,10 @@ export interface Cluster extends NamedCluster {
 type Benchmark = (tideway: Installation, clusters: [Cluster, ...Cluster[]], file: string) => Promise<Row[]>;
 
 /** The simulated nodes get a process of their own, so that their work never delays the clock. */
-export async function onRealFleet(measure: Benchmark): Promise<Row[]> {
+export async function onRealFleet(measure: Benchmark, names = TEST_CLUSTERS): Promise<Row[]> {
   const folder = makeTempFolder('tideway-bench-');
   const file = join(folder.path, 'fleet.json');
-  const args = ['--import', 'tsx', join(ROOT, 'sandbox/serve.ts'), file];
+  const args = ['--import', 'tsx', join(ROOT, 'sandbox/serve.ts'), file, ...names];
   const command = { program: process.execPath, args, logFile: `${file}.log` };
   const fleet = await startServer(command, 'The fleet is up');
   try {
@@ -49,9 +49,9 @@ export async function startServices(tideway: Installation, clusters: Cluster[]):
 }
 
 /** Creates the namespace with a Deployment `web`, and waits until that is complete. */
-export async function createWeb(api: Api, namespace: string): Promise<void> {
+export async function createWeb(api: Api, namespace: string, spec: object = {}): Promise<void> {
   await api.post('/api/v1/namespaces', { metadata: { name: namespace } });
-  const web = webDeployment({ image: 'web:1' }, { replicas: 3, revisionHistoryLimit: 2 });
+  const web = webDeployment({ image: 'web:1' }, { replicas: 3, revisionHistoryLimit: 2, ...spec });
   await api.post(deploymentsIn(namespace), web);
   while (!isComplete(await api.get(`${deploymentsIn(namespace)}/web`))) await sleep(50);
 }

@@ -14,6 +14,8 @@ export interface RelayHooks {
   answered?(request: IncomingMessage, status: number, response: ServerResponse): boolean | undefined;
   /** Returns a stream that the watch's events pass through. */
   filterWatch?(reply: IncomingMessage): Transform | undefined;
+  /** Called with the size of each piece of an answer. */
+  carried?(bytes: number): void;
 }
 
 export type Relay = Awaited<ReturnType<typeof startRelay>>;
@@ -38,6 +40,7 @@ export async function startRelay({ server, token, ca }: ClusterAccess, hooks: Re
       const filter = isWatch ? hooks.filterWatch?.(reply) : undefined;
       const source = filter ? reply.pipe(filter) : reply;
       source.pipe(response);
+      if (hooks.carried) source.on('data', (chunk: Buffer) => hooks.carried?.(chunk.length));
       if (filter) response.once('close', () => filter.destroy());
       if (isWatch) watches.set(response, source);
     });

@@ -6,10 +6,10 @@ export const deploymentsIn = (namespace: string): string =>
   `/apis/apps/v1/namespaces/${namespace}/deployments`;
 
 /** `container` and `spec` are added to the one container and to the Deployment's spec. */
-export function webDeployment(container: object, spec: object = {}): object {
-  const labels = { app: 'web' };
+export function webDeployment(container: object, spec: object = {}, name = 'web'): object {
+  const labels = { app: name };
   const template = { metadata: { labels }, spec: { containers: [{ name: 'web', ...container }] } };
-  return { metadata: { name: 'web' }, spec: { selector: { matchLabels: labels }, template, ...spec } };
+  return { metadata: { name }, spec: { selector: { matchLabels: labels }, template, ...spec } };
 }
 
 export function setWebImage(api: Api, namespace: string, image: string): Promise<unknown> {
