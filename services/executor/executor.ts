@@ -54,7 +54,7 @@ export async function startExecutor(options: ExecutorOptions): Promise<Service> 
   }
 
   async function pass(job: PassJob, moment: Moment = 'start'): Promise<object> {
-    const uid = (await cluster.identify?.()) ?? '';
+    const uid = (await cluster.identify?.(true)) ?? '';
     const early = await readAhead.take(job.rollout, moment, uid);
     const result = early && serving && (await passOn(early, uid, job, serving.tracker));
     if (result) return result;
@@ -91,6 +91,8 @@ export async function startExecutor(options: ExecutorOptions): Promise<Service> 
       (changed || confirm) && addReport(store, { cluster: name, rollout }),
     ]);
     if (previousText === undefined) return undefined;
+    // A pulse that this pass has left for the watch to make is fenced by its observation too.
+    Object.assign(loaded, { previousText, isReadAhead: true });
     if (loaded.assignment.mode === 'move' && verdict === 'progressing') {
       const next = { ...loaded, previous: observation, previousText, memory: undefined };
       readAhead.keep(rollout, 'end', uid, Promise.resolve({ loaded: next, localMs }));

@@ -56,6 +56,7 @@ interface WatchedRollout {
 const MOST_CONFLICTS = 5;
 const RECHECK_MS = { conflict: 100, failure: 1000, refused: 10_000, unwatched: 100 };
 const OPEN_TIMEOUT_MS = 5000;
+const UID_TRUSTED_MS = 20_000;
 
 /** In a step or a check, a permanent failure fails the cluster. Every other failure is reported and retried. */
 function resultOfFailure(context: PassContext, error: KubeError): PassResult {
@@ -93,6 +94,7 @@ export function connectKubernetes(options: KubernetesOptions): ClusterDriver {
   const shutdown = new AbortController();
   const guardTraffic = trafficGuard(new KubeReader(kube), new KubeWriter(kube));
   let uid: string | undefined;
+  let uidReadAtMs = -Infinity;
 
   /** Restores a hold that another writer undid. This only stops pods from moving, so it does not wait for Redis. */
   function restoreHold(rollout: string, workload: Workload): void {
@@ -107,6 +109,7 @@ export function connectKubernetes(options: KubernetesOptions): ClusterDriver {
   async function readUid(): Promise<void> {
     const before = uid;
     uid = await new KubeReader(kube).clusterUid();
+    uidReadAtMs = performance.now();
     if (before !== undefined && before !== uid) watches.onSync();
   }
 
@@ -145,10 +148,14 @@ export function connectKubernetes(options: KubernetesOptions): ClusterDriver {
     const { rolloutWatches, handlers = newHandlers() } = watched.get(assignment.rollout) ?? {};
     // A watch can lag, so it may only complete a step that is progressing, and never after a conflict.
     const mayEnd = firstTry && context.previous?.verdict === 'progressing';
+    await rolloutWatches?.pulses.cancel();
+    // Under weights, the order of writes is the route's to decide.
+    const isRouted = routesOf(assignment).length > 0;
     const client = new PassClient(kube, discovery, context, {
       nextChange: (timeoutMs) => rolloutWatches?.nextChange(timeoutMs) ?? sleep(timeoutMs),
-      completed:
-        mayEnd && routesOf(assignment).length === 0 ? rolloutWatches?.completed(assignment) : undefined,
+      completed: mayEnd && !isRouted ? rolloutWatches?.completed(assignment) : undefined,
+      pods: rolloutWatches?.pods,
+      pulses: isRouted ? undefined : rolloutWatches?.pulses,
     });
     if (assignment.mode === 'move' && assignment.analysis)
       await rememberBaseline(context, assignment, measured(context));
@@ -162,7 +169,12 @@ export function connectKubernetes(options: KubernetesOptions): ClusterDriver {
     if (content.type === 'manifests' || (content.type === 'workloads' && content.customKind))
       await watchFor(assignment, content);
     const versions = await readVersions(client);
-    return { ...result, versions, recheckMs: result.recheckMs ?? recountInMs(client) };
+    const recheckMs = result.recheckMs ?? recountInMs(client);
+    return {
+      ...result,
+      versions,
+      recheckMs: recheckMs && Math.max(recheckMs, rolloutWatches?.spacingMs ?? 0),
+    };
   }
 
   return {
@@ -205,14 +217,16 @@ export function connectKubernetes(options: KubernetesOptions): ClusterDriver {
       watches.onSync = onSync;
       // This watch matches no object. It only shows whether the API server answers.
       const emptyScope = { ...scopeOf('Deployment', kube.credentials.namespace), name: 'tideway.heartbeat' };
-      const listener = { reset() {}, changed() {}, connecting: readUid };
+      const isAtRest = (): boolean => [...watched.values()].every((one) => one.rolloutWatches.isAtRest);
+      const listener = { reset() {}, changed() {}, connecting: readUid, isAtRest };
       const opened = watches.watch(emptyScope, 'liveness', listener, shutdown.signal);
       return within(OPEN_TIMEOUT_MS, opened, () => {});
     },
     inSync: () => watches.inSync(),
-    async identify() {
-      // While the watch is down, another cluster may have taken over the address. If the read fails, so will the pass.
-      if (!watches.inSync()) await readUid().catch(() => {});
+    async identify(forPass) {
+      // While the watch is down or silent, another cluster may have taken over the address. If the read fails, so will the pass.
+      const isOld = forPass && performance.now() - uidReadAtMs > UID_TRUSTED_MS;
+      if (isOld || !watches.inSync()) await readUid().catch(() => {});
       return uid;
     },
     denied: () => [...new Set(kube.denials.values())],

@@ -1,14 +1,17 @@
 import * as z from 'zod';
-import { digest } from '../base/digest.ts';
-import { rejectInput, TidewayError } from '../base/errors.ts';
-import { byText, isRecord, own } from '../base/values.ts';
-import { type AddonChange, AddonConfigSpec, type AddonValue, Manifest } from '../resources/change.ts';
+import { cacheLatest, cachePerObject } from '../base/cache.ts';
+import { digest, digestOfText } from '../base/digest.ts';
+import { TidewayError } from '../base/errors.ts';
+import { canonicalOfParts } from '../base/shared-parts.ts';
+import { byText, own } from '../base/values.ts';
+import { type AddonChange, AddonConfigSpec, type AddonValue, type Manifest } from '../resources/change.ts';
 import { type Named, matches } from '../resources/match.ts';
-import { parseInput } from '../resources/problems.ts';
 import type { ChangeSpecOf } from './content.ts';
-import type { ChangeKind } from './kind.ts';
-import { objectSetTraits, renderObjectSet, variantNames } from './manifests.ts';
-import { duplicateOf, titleOf } from './object-identity.ts';
+import { templateImages } from './images.ts';
+import type { ChangeKind, Rendering } from './kind.ts';
+import { imagesAmong, objectSetOf, objectSetTraits, variantNames } from './manifests.ts';
+import { renderObjects } from './placeholders.ts';
+import { type AddonTemplate, asRecipe, templateOf } from './recipe.ts';
 import { allObjects, objectsFor } from './variants.ts';
 
 /** The AddonConfigs that an add-on names, copied so that later edits do not reach a run. */
@@ -59,94 +62,70 @@ export function layersFor(addon: AddonChange, cluster: Named): string[][] {
   return [addon.defaults, placed, own(addon.overrides, cluster.name) ?? []];
 }
 
-const PLACEHOLDER = /\\\{\{|\{\{([A-Z][A-Z0-9_]*)(?:\|(int|bool))?\}\}/g;
-const WHOLE_PLACEHOLDER = /^\{\{([A-Z][A-Z0-9_]*)(?:\|(int|bool))?\}\}$/;
-const CLUSTER_NAME = '{{CLUSTER_NAME}}';
-
-/** A copy with each string replaced, at any depth. */
-function mapStrings(
-  value: unknown,
-  ofValue: (text: string) => unknown,
-  ofKey: (text: string) => string,
-): unknown {
-  if (Array.isArray(value)) return value.map((item) => mapStrings(item, ofValue, ofKey));
-  if (!isRecord(value)) return typeof value === 'string' ? ofValue(value) : value;
-  return Object.fromEntries(
-    Object.entries(value).map(([key, item]) => [ofKey(key), mapStrings(item, ofValue, ofKey)]),
-  );
-}
-
 export function valuesOf(references: ConfigReference[], configs: AddonConfigs): Record<string, AddonValue> {
   return Object.fromEntries(
     references.flatMap(({ name }) => Object.entries(own(configs, name)?.spec.values ?? {})),
   );
 }
 
-/** Inside a value, only the cluster's name is filled. All other braces stay text. */
-function withClusterName(value: AddonValue, cluster: string): unknown {
-  const named = (text: string): string =>
-    text.replaceAll(/\\?\{\{CLUSTER_NAME\}\}/g, (found) => (found === CLUSTER_NAME ? cluster : CLUSTER_NAME));
-  return mapStrings(value, named, named);
+/** Past this much text for one add-on, its further renderings are kept as recipes. */
+const MOST_WHOLE_CHARS = 8 * 2 ** 20;
+
+/** What has been rendered of one spec. It outlasts a decision, since a large add-on takes seconds for a large fleet. */
+interface Rendered {
+  renderings: Map<string, Rendering>;
+  templates: Map<string, { id: string; template: AddonTemplate }>;
+  chars: number;
 }
 
-/** One pass over the template's own text, so a value is never read as a placeholder. Errors never quote a value. */
-function filled(object: Manifest, values: Record<string, unknown>, where: string): Manifest {
-  const invalid = (message: string): never => rejectInput(`${where}: ${message}`);
-  const valueOf = (name: string): unknown =>
-    own(values, name) ??
-    invalid(`nothing fills {{${name}}}; give it a value in an AddonConfig, or write \\{{ to keep it as text`);
-  const textOf = (name: string, type: string | undefined): string => {
-    const value = valueOf(name);
-    if (typeof value !== 'string')
-      return invalid(
-        `the value of ${name} is a list or a map, so it can only fill a string that is just {{${name}}}`,
-      );
-    if (type === 'int' && !/^-?\d{1,15}$/.test(value))
-      invalid(`the value of {{${name}|int}} must be a whole number`);
-    if (type === 'bool' && !/^(true|false)$/.test(value))
-      invalid(`the value of {{${name}|bool}} must be true or false`);
-    return value;
-  };
-  const fillText = (text: string): string =>
-    text.replaceAll(PLACEHOLDER, (_all, name?: string, type?: string) => (name ? textOf(name, type) : '{{'));
-  const fillValue = (text: string): unknown => {
-    const [, name, type] = WHOLE_PLACEHOLDER.exec(text) ?? [];
-    if (!name) return fillText(text);
-    if (!type) return valueOf(name);
-    return type === 'int' ? Number(textOf(name, type)) : textOf(name, type) === 'true';
-  };
-  return parseInput(Manifest, mapStrings(object, fillValue, fillText), where);
-}
+const renderedOf = cachePerObject((_objects: Manifest[]) =>
+  cacheLatest(1, (_rest: string): Rendered => ({ renderings: new Map(), templates: new Map(), chars: 0 })),
+);
 
-/** One list of the add-on's objects, for one cluster. */
-export function renderObjects(
-  addon: Pick<AddonChange, 'objects' | 'namespace'>,
-  values: Record<string, AddonValue>,
-  cluster: string,
-): Manifest[] {
-  const named = Object.entries(values).map(([name, value]) => [name, withClusterName(value, cluster)]);
-  const all = { ...Object.fromEntries(named), CLUSTER_NAME: cluster };
-  const objects = addon.objects.map((one) => filled(one, all, `${titleOf(one)}, for cluster ${cluster}`));
-  const duplicate = duplicateOf(objects, addon.namespace);
-  if (duplicate) rejectInput(`cluster ${cluster} would get ${duplicate.name} twice: list each object once`);
-  return objects;
+function renderFor({ change, configs }: ChangeSpecOf<'addon'>, cluster: Named, done: Rendered): Rendering {
+  const layers = layersFor(change, cluster);
+  const references = resolveLayers(layers, configs);
+  const values = valuesOf(references, configs);
+  const objects = objectsFor(change, cluster, (some) =>
+    renderObjects({ ...change, objects: some }, values, cluster.name),
+  );
+  const content = objectSetOf(objects, change);
+  const text = canonicalOfParts(content);
+  const about = {
+    revision: digestOfText(text),
+    configs: references,
+    variants: variantNames(change, cluster),
+  };
+  if ((done.chars += text.length) <= MOST_WHOLE_CHARS) return { ...about, content };
+
+  // Other clusters can read the template, so it holds nothing that is for this cluster alone.
+  const shared = references.filter(({ name }) => !layers.at(-1)?.includes(name));
+  const key = JSON.stringify([about.variants, shared.map(({ name }) => name)]);
+  const made = done.templates.get(key) ?? templateOf(change, cluster, valuesOf(shared, configs));
+  done.templates.set(key, made);
+  const recipe = {
+    cluster: cluster.name,
+    revision: about.revision,
+    values: Object.fromEntries(
+      Object.entries(values).filter(([name, value]) => value !== own(made.template.values, name)),
+    ),
+    images: imagesAmong(objects, change),
+  };
+  return asRecipe({ ...about, images: templateImages(content.change.objects) }, { ...made, recipe });
 }
 
 export const addonKind: ChangeKind<ChangeSpecOf<'addon'>> = {
   traits: (spec) => ({ ...objectSetTraits(spec), byLabels: true }),
-  renderer({ change, configs }, once) {
+  renderer(spec) {
+    const { change, configs } = spec;
     const namesCluster = JSON.stringify([allObjects(change), configs]).includes('{{CLUSTER_NAME');
+    const done = renderedOf(change.objects)(digest([{ ...change, objects: undefined }, configs]));
     return (cluster) => {
       const layers = layersFor(change, cluster);
-      const key = [layers, variantNames(change, cluster), namesCluster && cluster.name];
-      return once(JSON.stringify(key), () => {
-        const references = resolveLayers(layers, configs);
-        const values = valuesOf(references, configs);
-        const objects = objectsFor(change, cluster, (some) =>
-          renderObjects({ ...change, objects: some }, values, cluster.name),
-        );
-        return { ...renderObjectSet(objects, change, cluster), configs: references };
-      });
+      const key = JSON.stringify([layers, variantNames(change, cluster), namesCluster && cluster.name]);
+      const rendering = done.renderings.get(key) ?? renderFor(spec, cluster, done);
+      done.renderings.set(key, rendering);
+      return rendering;
     };
   },
 };

@@ -8,6 +8,7 @@ import {
 } from '../resources/change.ts';
 import { WorkloadKindSpec } from '../resources/workload-kind.ts';
 import { AddonConfigs } from './addon.ts';
+import type { AddonTemplate, Recipe } from './recipe.ts';
 
 /** All that is needed to work out what any cluster should have: the change, and what it refers to. */
 export const ChangeSpec = z.discriminatedUnion('type', [
@@ -47,3 +48,6 @@ export const Content = z.discriminatedUnion('type', [
 ]);
 export type Content = z.infer<typeof Content>;
 export type ContentOf<T extends Content['type']> = Extract<Content, { type: T }>;
+
+/** What a content key holds, unless that is a ChangeSpec. */
+export type StoredContent = Content | Recipe | AddonTemplate;

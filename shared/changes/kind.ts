@@ -5,6 +5,7 @@ import type { Images } from '../resources/scalars.ts';
 import type { Feature } from '../state/features.ts';
 import type { ConfigReference } from './addon.ts';
 import type { ChangeSpec, Content } from './content.ts';
+import type { Templated } from './recipe.ts';
 
 /** What the engine knows of a change, whatever its kind. */
 export interface Traits {
@@ -42,6 +43,9 @@ export interface Rendering {
   configs?: ConfigReference[];
   /** The names of the variants that went into it, if the change has any. */
   variants?: string[];
+  /** Set if it can be stored as a recipe. `images` are then those of its content, which is costly to read. */
+  templated?: Templated;
+  images?: string[];
 }
 
 /** `source` is the version of a change that was made in the cluster. */

@@ -3,10 +3,10 @@ import { Manifest, ManifestsChange } from '../resources/change.ts';
 import type { Named } from '../resources/match.ts';
 import { Images } from '../resources/scalars.ts';
 import type { Feature } from '../state/features.ts';
-import type { ChangeSpecOf } from './content.ts';
+import type { ChangeSpecOf, ContentOf } from './content.ts';
 import { isHook } from './hooks.ts';
 import { containerImages, isKeyFor, withContainerImages } from './images.ts';
-import { type ChangeKind, type Rendering, renderingOf, type Traits } from './kind.ts';
+import { type ChangeKind, renderingOf, type Traits } from './kind.ts';
 import { identityOf } from './object-identity.ts';
 import { allObjects, objectsFor, variantsFor } from './variants.ts';
 
@@ -28,7 +28,7 @@ export function objectSetTraits({ change }: { change: ManifestsChange }): Traits
 }
 
 /** Leaves out the images of containers that only other clusters' variants have. */
-function imagesAmong(objects: Manifest[], change: ManifestsChange): Images | undefined {
+export function imagesAmong(objects: Manifest[], change: ManifestsChange): Images | undefined {
   if (!change.images || !change.variants) return change.images;
   const isIn = (some: Manifest[], key: string): boolean =>
     containerImages(some).some((one) => isKeyFor(key, one));
@@ -43,13 +43,13 @@ export function variantNames(change: ManifestsChange, cluster: Named): string[] 
 }
 
 /** The objects are sorted, so that their order in the spec does not change the revision. */
-export function renderObjectSet(objects: Manifest[], change: ManifestsChange, cluster: Named): Rendering {
+export function objectSetOf(objects: Manifest[], change: ManifestsChange): ContentOf<'manifests'> {
   const { namespace, prune, force, createNamespace } = change;
   const sorted = withContainerImages(objects, imagesAmong(objects, change)).toSorted((a, b) =>
     byText(identityOf(a, namespace), identityOf(b, namespace)),
   );
   const set = { objects: sorted, namespace, prune, force, ...(createNamespace && { createNamespace }) };
-  return { ...renderingOf({ type: 'manifests', change: set }), variants: variantNames(change, cluster) };
+  return { type: 'manifests', change: set };
 }
 
 export const manifestsKind: ChangeKind<ChangeSpecOf<'manifests'>> = {
@@ -57,7 +57,8 @@ export const manifestsKind: ChangeKind<ChangeSpecOf<'manifests'>> = {
   renderer:
     ({ change }, once) =>
     (cluster) =>
-      once(String(variantNames(change, cluster)), () =>
-        renderObjectSet(objectsFor(change, cluster), change, cluster),
-      ),
+      once(String(variantNames(change, cluster)), () => ({
+        ...renderingOf(objectSetOf(objectsFor(change, cluster), change)),
+        variants: variantNames(change, cluster),
+      })),
 };

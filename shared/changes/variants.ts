@@ -26,6 +26,11 @@ export function objectLists(spec: RolloutSpec): { objects: Manifest[]; path: Pro
   ];
 }
 
+/** Each object once. A later one replaces an earlier one of its kind and name. */
+export function lastOfEach(objects: Manifest[], namespace: string): Manifest[] {
+  return [...new Map(objects.map((one) => [identityOf(one, namespace), one])).values()];
+}
+
 /** One cluster's objects. `fill` completes each list first, since a placeholder can be part of a name. */
 export function objectsFor(
   change: WithVariants,
@@ -33,7 +38,7 @@ export function objectsFor(
   fill: (objects: Manifest[]) => Manifest[] = (objects) => objects,
 ): Manifest[] {
   const written = [change, ...variantsFor(change, cluster)].flatMap(({ objects }) => fill(objects));
-  const objects = [...new Map(written.map((one) => [identityOf(one, change.namespace), one])).values()];
+  const objects = lastOfEach(written, change.namespace);
   if (objects.length === 0 && !change.allowEmpty)
     rejectInput(
       `no variant gives cluster ${cluster.name} an object, which would prune everything there: add a variant for it, deselect it, or set allowEmpty: true`,

@@ -14,6 +14,8 @@ import { rolloutStorage } from '../store/rollout-storage.ts';
 import { diffClusters, givenBeforeNextRun } from './diff.ts';
 import { batchShapes } from './run-status.ts';
 import type { TriggerPreview } from './version-views.ts';
+import { wholeContent } from '../changes/recipe.ts';
+import { contentKey } from '../state/rollout-state.ts';
 
 /** The planner's own decision on a trigger, made here and not committed. */
 export async function previewTrigger(
@@ -39,12 +41,15 @@ export async function previewTrigger(
     input.clusters,
     !run || !wouldSupersede(run, asked),
   );
+  const templates = new Map([...contents].map(([id, content]) => [contentKey(input.state, id), content]));
   const diff = await diffClusters(store, input.state, names, input.clusters, (name) => {
     const target = targetOf(plan, name);
     const next = target && {
       ...target,
       images: target.images ?? images,
-      content: contents.get(target.revision),
+      get content() {
+        return wholeContent(contents.get(target.revision), (key) => templates.get(key));
+      },
     };
     return [before(name), next];
   });

@@ -19,7 +19,7 @@ import { contentKey, RolloutState } from '../state/rollout-state.ts';
 import type { Store } from '../store/connection.ts';
 import { readResources } from '../store/resources.ts';
 import { rolloutStorage } from '../store/rollout-storage.ts';
-import { readContent } from '../store/rollout-reads.ts';
+import { readContent } from '../store/content.ts';
 import { shortRevision } from '../text/phrases.ts';
 import { availabilityOf, withCountdown } from '../windows/availability.ts';
 import { previewConfig, type ConfigPreview } from './config-preview.ts';

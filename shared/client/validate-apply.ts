@@ -36,6 +36,7 @@ import { readDesiredSpec } from './desired-spec.ts';
 import { type Action, changeOf, resourceWarnings, withChanges } from './stored-changes.ts';
 import { noteTransfers } from './transfers.ts';
 import { checkUpstreams, readSpecsAround } from './upstream-checks.ts';
+import type { Named } from '../resources/match.ts';
 
 /** What applying some valid resources would do. */
 export interface ValidatedApply {
@@ -103,7 +104,8 @@ async function checkRollout(
   const render = rendererOf(change);
   if (strategy && clusters.length > 0) {
     const { workloadNames } = traitsOf(change);
-    buildPlan(spec, strategy, clusters, render, { workloadNames, allowEmptyBatches: false });
+    const targetFor = (cluster: Named): { revision: string } => ({ revision: render(cluster).revision });
+    buildPlan(spec, strategy, clusters, targetFor, { workloadNames, allowEmptyBatches: false });
   } else {
     if (strategy) checkStrategyFits(spec, strategy);
     for (const cluster of clusters) render(cluster);

@@ -1,4 +1,4 @@
-import type { ChangeSpec, Content } from '../changes/content.ts';
+import type { ChangeSpec, StoredContent } from '../changes/content.ts';
 import type { Named } from '../resources/match.ts';
 import { changeTypeOf, type RolloutSpec, specOf } from '../resources/resource.ts';
 import type { Assignment } from '../state/assignment.ts';
@@ -33,7 +33,7 @@ export interface Decision {
   plans: Map<string, Plan | null>;
   past: Map<number, Run | null>;
   /** New content and ChangeSpecs by id, and the serial of the last run that needs each. */
-  contents: Map<string, Content>;
+  contents: Map<string, StoredContent>;
   specs: Map<string, ChangeSpec>;
   contentUse: Map<string, number | null>;
   events: Event[];

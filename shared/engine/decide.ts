@@ -9,6 +9,7 @@ import { onDeletion } from './membership/deletion.ts';
 import { forgetRebound } from './membership/selection.ts';
 import { completeEvents } from './notices.ts';
 import { dropOvertaken } from './release/desired.ts';
+import { followReports } from './release/following.ts';
 import { onPromotion } from './release/promotion.ts';
 import { onTrigger } from './release/trigger.ts';
 import { reconcileRollout } from './rollout.ts';
@@ -95,6 +96,8 @@ export function decide(input: DecisionInput, cause: Cause): Decision {
     if (cause.type === 'sweep') redispatch(changes);
     changes.needsFullState = false;
     assertCounters(changes);
+  } else if (changes.state.following && !isActive(run)) {
+    followReports(changes);
   } else {
     advanceRun(changes);
   }

@@ -34,10 +34,13 @@ export interface LoadRequest {
 }
 
 /** `decide` can also ask for the full state afterwards. */
-function needsFullState({ state, versions, nowMs }: DecisionInput, cause: Cause): boolean {
+function needsFullState(
+  { state, versions, nowMs }: DecisionInput,
+  { cause, clusters }: LoadRequest,
+): boolean {
   if (cause.type !== 'look' && cause.type !== 'hook') return true;
   if (state.seen !== versions || nowMs >= (state.reconcileAtMs ?? Infinity)) return true;
-  return state.listening && !isActive(state.run);
+  return state.listening && !isActive(state.run) && !(state.following && clusters?.length);
 }
 
 /** Leaves exactly `ids` in `cached`, reading the ones that it lacks. */
@@ -132,7 +135,7 @@ export function* load(
     plans: cache.plans,
     clusters: head.clusters,
   };
-  if (full || needsFullState(input, cause)) return yield* loadFullState(storage, cache, input, cause);
+  if (full || needsFullState(input, request)) return yield* loadFullState(storage, cache, input, cause);
   const { run } = input.state;
   if (isActive(run) && !cache.plans.has(run.plan))
     cache.plans.set(run.plan, yield* wait(storage.readPlan(run.plan)));

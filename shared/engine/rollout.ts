@@ -10,7 +10,9 @@ import { dropDeparted, selectedNames, stopStaleClusters, wantedClusters } from '
 import { selectedClusters } from './plan/build.ts';
 import { desiredSpec } from './release/desired.ts';
 import { startDueRun } from './release/due-run.ts';
+import { startFollowing } from './release/following.ts';
 import { watchForChanges } from './release/in-cluster-changes.ts';
+import { dropUnusedTemplates } from './release/keep-content.ts';
 import { AUTOMATIC } from './release/create-release.ts';
 import { followUpstreamRollbacks } from './release/promotion.ts';
 import { startRollback } from './release/rollback.ts';
@@ -77,11 +79,14 @@ export function reconcileRollout(changes: ChangeSet): void {
   watchForChanges(changes, clusters);
   const follows = traitsOf(desiredSpec(changes)).follows !== undefined;
   const leaving = handBackOthers(changes, wantedClusters(changes, selected));
-  state.listening =
-    follows || leaving || [...changes.clusters.values()].some(({ record }) => record?.deferred);
+  const isOwed = leaving || [...changes.clusters.values()].some(({ record }) => record?.deferred);
+  state.listening = follows || isOwed;
   const { run } = state;
   const active = isActive(run);
+  state.following = undefined;
+  if (follows && !isOwed && !active) startFollowing(changes, clusters);
   setCondition(changes, 'Progressing', active, active ? because('RunActive', run.id) : because('Idle'));
   trimHistory(changes);
+  dropUnusedTemplates(changes);
   changes.deleted = state.terminating !== undefined && !leaving;
 }

@@ -1,5 +1,5 @@
 import type { Awaitable } from '../base/procedure.ts';
-import { ChangeSpec, Content } from '../changes/content.ts';
+import type { ChangeSpec, StoredContent } from '../changes/content.ts';
 import { Plan } from '../state/plan.ts';
 import { contentKey, RolloutState } from '../state/rollout-state.ts';
 import { isActive } from '../state/run.ts';
@@ -31,7 +31,7 @@ export interface Commit {
   /** The version that the input was read at. */
   version: string;
   /** Content and ChangeSpecs by key. Null removes. */
-  contents: Map<string, Content | ChangeSpec | null>;
+  contents: Map<string, StoredContent | ChangeSpec | null>;
   /** The serials of the runs whose RunClusters go. */
   droppedRuns: number[];
   /** After a decision on the full state: the rollout's mark if it is settled, or empty if it is not. */

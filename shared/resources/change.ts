@@ -132,7 +132,7 @@ export const AddonChange = z
   .refine(notEmptied, EMPTIED);
 export type AddonChange = z.infer<typeof AddonChange>;
 
-const AddonValue = z.union(
+export const AddonValue = z.union(
   [z.string(), z.array(z.unknown()), z.record(z.string(), z.unknown())],
   'must be text, a list or a map: put a number or a boolean in quotes',
 );

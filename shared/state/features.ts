@@ -19,6 +19,8 @@ export const FEATURES = [
   'Confinement',
   'Traffic',
   'WorkloadKinds',
+  /** An executor renders a revision that is stored as a recipe. No plan requires this: an older one gets it whole. */
+  'Recipes',
 ] as const;
 export type Feature = (typeof FEATURES)[number];
 

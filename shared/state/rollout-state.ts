@@ -55,6 +55,10 @@ export const RolloutState = z.object({
   trust: z.enum(['unproven', 'doubted', 'vouched']),
   /** Whether a report can start a run, or end a deletion, while no run is active. */
   listening: z.boolean(),
+  /** It is idle, and listens only for changes made in the clusters. `behind` are those that a held run waits for. */
+  following: z
+    .object({ behind: z.object({ count: z.number(), names: z.array(z.string()) }).optional() })
+    .optional(),
   /** When to reconcile the whole rollout again, though nothing has happened. */
   reconcileAtMs: z.number().optional(),
   /** From `forgetAtMs` on, clusters that have not been handed back are forgotten. */
@@ -68,6 +72,16 @@ export type RolloutState = z.infer<typeof RolloutState>;
 /** Where a revision's content, or a ChangeSpec, is stored. Only someone who was given the key can find it. */
 export function contentKey(state: Pick<RolloutState, 'salt'>, id: string): string {
   return hash('sha256', `${state.salt}/${id}`).slice(0, 40);
+}
+
+/** Among the ids of a rollout's content, this notes that a revision's recipe needs a template. It has no key. */
+export function linkOf(revision: string, template: string): string {
+  return `${revision}>${template}`;
+}
+
+export function parseLink(id: string): { revision: string; template: string } | undefined {
+  const [revision = '', template] = id.split('>');
+  return template === undefined ? undefined : { revision, template };
 }
 
 /** The versions of a rollout's spec and of the fleet, and its last nudge from an upstream rollout, as the planner records having seen them. */

@@ -16,7 +16,7 @@ export interface LoadedAssignment {
   assignment: Assignment;
   previous: Observation | undefined;
   previousText: string;
-  /** It was read before the pass began. So the scripts also compare `previousText`, in case another pass came between. */
+  /** It is used outside its job's turn. So the scripts also compare `previousText`, in case another pass came between. */
   isReadAhead?: boolean;
   /** The executor's memory of the rollout, if it was read too. */
   memory?: Record<string, string>;

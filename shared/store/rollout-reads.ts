@@ -1,7 +1,7 @@
 import { chunks } from '../base/concurrency.ts';
 import { TidewayError } from '../base/errors.ts';
 import { own } from '../base/values.ts';
-import { ChangeSpec, Content } from '../changes/content.ts';
+import { ChangeSpec } from '../changes/content.ts';
 import type { ClusterInput } from '../engine/cluster-input.ts';
 import type { Upstream } from '../engine/input.ts';
 import { ClusterRecord } from '../state/cluster-record.ts';
@@ -136,7 +136,7 @@ export async function readUpstream(store: Store, rollout: string): Promise<Upstr
   }
 }
 
-function present(text: string | null, what: string): string {
+export function present(text: string | null, what: string): string {
   if (text) return text;
   throw damagedRecord(`${what} is no longer in Redis`, 'try again, and restore a backup if it stays so');
 }
@@ -149,10 +149,6 @@ export async function readPlan({ redis, keys }: Store, rollout: string, id: stri
 export async function readSpec({ redis, keys }: Store, state: RolloutState, id: string): Promise<ChangeSpec> {
   const text = await redis.get(keys.content(contentKey(state, id)));
   return decode(ChangeSpec, present(text, 'an earlier spec'), 'spec');
-}
-
-export async function readContent({ redis, keys }: Store, key: string): Promise<Content> {
-  return decode(Content, present(await redis.get(keys.content(key)), "a revision's content"), 'revision');
 }
 
 /** Some cluster of the run that is in this state. It stops reading at the first. */

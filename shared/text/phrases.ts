@@ -21,9 +21,9 @@ export function formatDuration(ms: number): string {
 }
 
 /** "a, b, c and 4 more": a list that stays short in a message. */
-export function some(names: readonly string[], most = 3): string {
-  const shown = names.slice(0, most).join(', ');
-  return names.length > most ? `${shown} and ${names.length - most} more` : shown;
+export function some(names: readonly string[], most = 3, total = names.length): string {
+  const shown = names.slice(0, most);
+  return `${shown.join(', ')}${total > shown.length ? ` and ${total - shown.length} more` : ''}`;
 }
 
 export function someNames(items: readonly { name: string }[], most?: number): string {

@@ -4,7 +4,7 @@ import type { Heartbeat } from '../state/heartbeat.ts';
 import type { Observation, Verdict } from '../state/observation.ts';
 import type { Reason } from '../state/reason.ts';
 import { UpstreamRun } from '../state/run.ts';
-import { formatDuration, some, subjectsText } from './phrases.ts';
+import { counted, formatDuration, some, subjectsText } from './phrases.ts';
 
 const offline = (heartbeat: Heartbeat | undefined): string =>
   heartbeat
@@ -113,8 +113,8 @@ const CONDITION_REASONS = {
     what === 'edit'
       ? 'an edit waits: a trigger releases it'
       : 'workloads wait with a new template: a trigger releases them',
-  NotAllWaiting: (clusters: string[]) =>
-    `not every workload waits with a new template in ${some(clusters)}: a trigger releases those that do`,
+  NotAllWaiting: (clusters: string[], count: number = clusters.length) =>
+    `not every workload waits with a new template in ${clusters.length > 0 ? some(clusters, 3, count) : counted(count, 'cluster')}: a trigger releases those that do`,
   NoEdit: () => 'no cluster has an edit that has not had its run',
   Settling: () => 'an edit was seen: waiting a moment for any more',
 };

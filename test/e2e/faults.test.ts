@@ -9,6 +9,8 @@ import { type Rig, type RigOptions, startRig } from '../faults/rig.ts';
 import { Dice } from '../simulation/dice.ts';
 import { eventually } from '../support/eventually.ts';
 import { sharedFleet } from '../support/kube.ts';
+import { relayExecutor } from '../support/relayed.ts';
+import { startWeb as startWorkload, to } from '../support/workloads.ts';
 
 // They mostly wait, so all run at once.
 vi.setConfig({ maxConcurrency: 10, testTimeout: 400_000 });
@@ -77,6 +79,26 @@ const soakedCanary = (minSuccessTime, pace = {}) => ({
 const GATED = { batches: [{ replicas: 1 }, { replicas: '100%', breakpoint: true }] };
 
 describe.concurrent('real faults', () => {
+  test('watches at rest last for minutes, and a silent one is still replaced', async (context) => {
+    const web = await startWorkload(context, 'Deployment');
+    await web.roll({}, to('app:2'));
+    await web.ends('Succeeded');
+    const seen = await relayExecutor(context, web);
+    const seconds = () =>
+      seen.watches('deployments').map((url) => Number(url.searchParams.get('timeoutSeconds')));
+    await eventually(() => expect(seconds()).toHaveLength(2));
+    expect(Math.min(...seconds())).toBeGreaterThan(300);
+
+    const replaced = seen.relay.silenceWatches();
+    await web.setImage('app:3');
+    await replaced;
+    await web.until('web', ({ clusters }) =>
+      expect(JSON.stringify(clusters)).toContain('changed its template'),
+    );
+    await web.client.trigger('web', to('app:unready'));
+    await eventually(() => expect(seconds().filter((one) => one < 30).length).toBeGreaterThan(1));
+  });
+
   test('an executor is killed 30 s into a 60 s soak and another starts: the run ends, and nothing stays paused', async (context) => {
     const web = await startWeb(context, 'c1');
     await web.roll('app:2', soakedCanary('60s'));

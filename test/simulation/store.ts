@@ -14,6 +14,7 @@ import type { Plan } from '../../shared/state/plan.ts';
 import { contentKey, initialState } from '../../shared/state/rollout-state.ts';
 import type { RunCluster } from '../../shared/state/run-cluster.ts';
 import type { Run } from '../../shared/state/run.ts';
+import { wholeContent } from '../../shared/changes/recipe.ts';
 
 type Surroundings = Pick<DecisionInput, 'nowMs' | 'graceUntilMs' | 'fleet'> &
   Partial<Resources> & { nudge?: string };
@@ -68,7 +69,11 @@ export class MemoryStore {
   }
 
   content(key: string): Content | ChangeSpec {
-    return present(this.contents.get(key), 'a piece of content');
+    const stored = this.contents.get(key);
+    return present(
+      wholeContent(stored, (template) => this.contents.get(template)),
+      'a piece of content',
+    );
   }
 
   plan(id: string): Plan {

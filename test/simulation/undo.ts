@@ -145,7 +145,9 @@ export class Undo {
         continue;
       }
       // A deselected cluster only has to be made whole, and only if it has said that it is not.
-      const due = tenure.halfway && cluster.updated < cluster.size && !!store.observations.get(name)?.held;
+      const isStranded =
+        tenure.halfway && cluster.updated < cluster.size && !!store.observations.get(name)?.held;
+      const due = isStranded && (!scope.overtaken || this.mayHaveChange(name, tenure, undone));
       debts.set(name, { tenure, revisions: debt.revisions && [...debt.revisions, tenure.finished], due });
     }
     return debts;

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { type AddonConfigs, renderObjects } from '../../shared/changes/addon.ts';
+import type { AddonConfigs } from '../../shared/changes/addon.ts';
+import { renderObjects } from '../../shared/changes/placeholders.ts';
 import { rendererOf } from '../../shared/changes/registry.ts';
 import { AddonChange } from '../../shared/resources/change.ts';
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { hookMark, logFor } from '../../services/executor/changes/manifests/rules/hook-log.ts';
 import { deadNodeOf, deadNodesText, nodeOf } from '../../services/executor/workload/rules/dead-nodes.ts';
-import { renderObjects } from '../../shared/changes/addon.ts';
+import { renderObjects } from '../../shared/changes/placeholders.ts';
 import { hooksAt, isDeletedWhen, isHook, isLeftOut, waveOf } from '../../shared/changes/hooks.ts';
 import { rendererOf } from '../../shared/changes/registry.ts';
 import { objectsFor } from '../../shared/changes/variants.ts';

@@ -1,7 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { convert } from '../../cli/convert/convert.ts';
-import { layersFor, renderObjects, resolveLayers, valuesOf } from '../../shared/changes/addon.ts';
+import { layersFor, resolveLayers, valuesOf } from '../../shared/changes/addon.ts';
+import { renderObjects } from '../../shared/changes/placeholders.ts';
 import { buildPlan } from '../../shared/engine/plan/build.ts';
 import { type Match, type Named, matches } from '../../shared/resources/match.ts';
 import { parseResources } from '../../shared/resources/parse.ts';

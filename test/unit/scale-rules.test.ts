@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { nextTurns } from '../../services/planner/trigger-turns.ts';
 import { Story } from '../simulation/story.ts';
 
@@ -40,3 +40,50 @@ test.for([0, 3])(
     expect(story.store.state.run).toMatchObject({ kind: 'Rollback', phase: 'Succeeded', images: ['web:1'] });
   },
 );
+
+describe('an idle rollout that follows its clusters', () => {
+  const names = Array.from({ length: 50 }, (_, at) => `c${at + 10}`);
+  function counting(spec) {
+    const story = new Story(names.join(' ')).apply(spec).wait('1m');
+    const read = { rows: 0 };
+    story.onCommit = ({ clusters }) => (read.rows += clusters.size);
+    return { story, read };
+  }
+
+  test('reads one row for each held template, and starts its run at the last', () => {
+    const { story, read } = counting({ workloads: { kind: 'Deployment', names: ['web'], hold: true } });
+    const edit = (some) => {
+      for (const name of some) story.cluster(name).editSource('v2');
+      return story.wait('0s').condition('Triggered').message;
+    };
+    expect(edit(['c10'])).toContain('in c11, c12, c13 and 46 more:');
+    read.rows = 0;
+    expect(edit(['c12'])).toContain('in c11, c13, c14 and 45 more:');
+    for (const name of names.slice(1, -2)) edit([name]);
+    expect(edit(['c58'])).toContain('in 1 cluster:');
+    expect([read.rows < 2 * 49, story.store.state.run]).toEqual([true, undefined]);
+    edit(['c59']);
+    expect(story.run.phase).toBe('Progressing');
+  });
+
+  test('waits again for a cluster whose template goes back', () => {
+    const { story } = counting({ workloads: { kind: 'Deployment', names: ['web'], hold: true } });
+    for (const name of names.slice(0, -1)) story.cluster(name).editSource('v2');
+    story.wait('1s').cluster('c20').editSource('v1', 'none');
+    story.wait('1s').cluster('c59').editSource('v2');
+    expect(story.wait('1s').condition('Triggered').message).toContain('in c20:');
+  });
+
+  test('reads one row for each edit of a config while they settle', () => {
+    const { story, read } = counting({ config: { kind: 'ConfigMap', name: 'settings' } });
+    story.cluster('c10').editSource('v2');
+    story.wait('0s');
+    read.rows = 0;
+    for (const name of names.slice(1)) {
+      story.cluster(name).editSource('v2');
+      story.wait('0s');
+    }
+    expect(read.rows).toBeLessThan(2 * 49);
+    expect(story.wait('1h').history).toBe('web-1:Succeeded');
+  });
+});

@@ -27,7 +27,7 @@ export interface Request {
 }
 
 export interface List<T> {
-  metadata: { resourceVersion: string };
+  metadata: { resourceVersion: string; continue?: string };
   items: T[] | null;
 }
 

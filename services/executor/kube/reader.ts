@@ -2,8 +2,9 @@ import { asWorkload } from './custom-kinds.ts';
 import { hasStatus, unlessMissing, withObjectName } from './errors.ts';
 import { exec, type ExecResult } from './pod-exec.ts';
 import { Kube, metadataOnly, patchRequest, type List, type PatchType } from './http.ts';
+import { listInPages } from './lists.ts';
 import type { KubeObject, Pod } from './objects.ts';
-import { pathOf, type Query, queryOf, type Scope, scopeOf } from './paths.ts';
+import { pathOf, type Query, type Scope, scopeOf } from './paths.ts';
 
 /** The requests that change nothing in a cluster. */
 export class KubeReader {
@@ -26,9 +27,7 @@ export class KubeReader {
   }
 
   async list<T extends KubeObject>(scope: Scope): Promise<T[]> {
-    const { apiVersion, kind } = scope;
-    const { items } = await this.kube.send<List<T>>({ path: pathOf(scope), query: queryOf(scope) });
-    return (items ?? []).map((item) => asWorkload(Object.assign(item, { apiVersion, kind }), scope.custom));
+    return (await listInPages<T>(this.kube, scope)).items;
   }
 
   /** The names of the scope's objects, without the cost of their contents. */

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../../shared/base/errors.ts';
 import type { Logger } from '../../../shared/base/log.ts';
-import { asWorkload } from './custom-kinds.ts';
 import { KubeError, hasStatus } from './errors.ts';
 import { type Kube, type List, metadataOnly } from './http.ts';
+import { listInPages, received } from './lists.ts';
 import type { KubeObject } from './objects.ts';
 import { type Scope, pathOf, queryOf } from './paths.ts';
 
@@ -18,11 +18,19 @@ export interface Listener<T extends KubeObject = KubeObject> {
   failing?(): void;
   /** Awaited before each request for a stream. */
   connecting?(): Promise<void>;
+  /** Nothing waits for its events, so silence may go unnoticed for longer. */
+  isAtRest?(): boolean;
 }
 
-/** The server ends each watch after about this long, so one that stays open much longer is dead. */
-const WATCH_SECONDS = 15;
+/**
+ * The server ends each watch after about this long, so one that stays open much longer is dead. Each request is a line
+ * in the cluster's audit log, so a watch at rest lasts for minutes.
+ */
+const WATCH_SECONDS = { busy: 15, atRest: 450 };
 const OVERDUE_MS = 3000;
+/** The server sends a bookmark every minute, which is how a long watch shows that it is alive. */
+const LONGEST_SILENCE_MS = 70_000;
+const LOOK_EVERY_MS = 2500;
 const BACK_OFF_MS = { first: 100, longest: 3000, refused: 10_000 };
 
 interface WatchEvent<T> {
@@ -58,38 +66,62 @@ export class Watches {
     this.onSync();
   }
 
-  private list<T extends KubeObject>(scope: Scope, depth: Depth, signal: AbortSignal): Promise<List<T>> {
-    const whole = depth === 'objects';
-    return this.kube.send({
+  /** Below the depth of `objects`, only the version is of use. */
+  private async list<T extends KubeObject>(
+    scope: Scope,
+    depth: Depth,
+    signal: AbortSignal,
+  ): Promise<{ items: T[]; version: string }> {
+    if (depth === 'objects') return listInPages(this.kube, scope, signal);
+    const { metadata } = await this.kube.send<List<T>>({
       path: pathOf(scope),
-      query: { ...queryOf(scope), limit: whole ? undefined : '1' },
-      accept: whole ? undefined : metadataOnly('PartialObjectMetadataList'),
+      query: { ...queryOf(scope), limit: '1' },
+      accept: metadataOnly('PartialObjectMetadataList'),
       signal,
     });
+    return { items: [], version: metadata.resourceVersion };
   }
 
-  /** Yields `undefined` when the stream has opened, and then each event. */
+  /** Yields `undefined` when the stream has opened, and then each event. A long stream ends once the rest is over. */
   private async *events<T>(
     scope: Scope,
     depth: Depth,
     resourceVersion: string | undefined,
+    isAtRest: () => boolean,
     signal: AbortSignal,
   ): AsyncGenerator<WatchEvent<T> | undefined> {
-    const seconds = WATCH_SECONDS + Math.floor(Math.random() * 5);
+    const isLong = isAtRest();
+    const seconds = Math.floor(WATCH_SECONDS[isLong ? 'atRest' : 'busy'] * (1 + Math.random() / 3));
     const query = { watch: 'true', allowWatchBookmarks: 'true', timeoutSeconds: String(seconds) };
-    const response = await this.kube.open({
-      path: pathOf(scope),
-      query: { ...queryOf(scope), ...query, resourceVersion },
-      accept: depth === 'objects' ? undefined : metadataOnly('PartialObjectMetadata'),
-      timeoutMs: seconds * 1000 + OVERDUE_MS,
-      signal,
-    });
-    yield undefined;
-    let rest = '';
-    for await (const chunk of response.setEncoding('utf8')) {
-      const lines = `${rest}${chunk}`.split('\n');
-      rest = lines.pop() ?? '';
-      for (const line of lines) if (line) yield JSON.parse(line);
+    const stream = new AbortController();
+    const end = (): void => stream.abort();
+    let heardAtMs = performance.now();
+    const isSilent = (): boolean => performance.now() - heardAtMs > LONGEST_SILENCE_MS;
+    const looks = isLong ? setInterval(() => (isSilent() || !isAtRest()) && end(), LOOK_EVERY_MS) : undefined;
+    signal.addEventListener('abort', end);
+    try {
+      signal.throwIfAborted();
+      const response = await this.kube.open({
+        path: pathOf(scope),
+        query: { ...queryOf(scope), ...query, resourceVersion },
+        accept: depth === 'objects' ? undefined : metadataOnly('PartialObjectMetadata'),
+        timeoutMs: seconds * 1000 + OVERDUE_MS,
+        signal: stream.signal,
+      });
+      yield undefined;
+      let rest = '';
+      for await (const chunk of response.setEncoding('utf8')) {
+        heardAtMs = performance.now();
+        const lines = `${rest}${chunk}`.split('\n');
+        rest = lines.pop() ?? '';
+        for (const line of lines) if (line) yield JSON.parse(line);
+      }
+    } catch (error) {
+      if (isSilent()) throw new KubeError(0, 'the watch has fallen silent');
+      if (!stream.signal.aborted) throw error;
+    } finally {
+      clearInterval(looks);
+      signal.removeEventListener('abort', end);
     }
   }
 
@@ -100,7 +132,8 @@ export class Watches {
     listener: Listener<T>,
     signal: AbortSignal,
   ): Promise<void> {
-    const { apiVersion, kind } = scope;
+    const { kind } = scope;
+    const isAtRest = (): boolean => listener.isAtRest?.() ?? false;
     let failures = 0;
     const recordOutcome = (error?: unknown): void => {
       failures = error ? failures + 1 : 0;
@@ -115,19 +148,19 @@ export class Watches {
       await listener.connecting?.();
       // Some servers refuse a watch that starts from no version, so even `liveness` lists first.
       if (version === undefined) {
-        const { metadata, items } = await this.list<T>(scope, depth, signal);
-        version = metadata.resourceVersion;
-        const objects = depth === 'objects' ? (items ?? []) : [];
-        listener.reset(objects.map((item) => asWorkload({ ...item, apiVersion, kind }, scope.custom)));
+        const listed = await this.list<T>(scope, depth, signal);
+        version = listed.version;
+        listener.reset(listed.items);
       }
-      for await (const event of this.events<T>(scope, depth, version, signal)) {
+      for await (const event of this.events<T>(scope, depth, version, isAtRest, signal)) {
         if (!event) onOpened();
         else if (event.type === 'ERROR')
           throw new KubeError(event.object.code ?? 0, event.object.message ?? '');
         else {
           version = event.object.metadata.resourceVersion;
-          if (event.type !== 'BOOKMARK')
-            listener.changed(asWorkload(event.object, scope.custom), event.type === 'DELETED');
+          if (event.type === 'BOOKMARK') continue;
+          const object = depth === 'objects' ? received(event.object, scope) : event.object;
+          listener.changed(object, event.type === 'DELETED');
         }
       }
     };

@@ -82,7 +82,7 @@ export interface ClusterDriver {
   open(onSync: () => void): Promise<void>;
   inSync(): boolean;
   /** The UID that tells the real cluster from others; empty if it may not be read. Absent until it has answered. */
-  identify?(): Promise<string | undefined>;
+  identify?(forPass?: boolean): Promise<string | undefined>;
   /** The requests recently refused for lack of permission. */
   denied(): string[];
   close(): void;

@@ -6,6 +6,8 @@ import type { Kube } from '../kube/http.ts';
 import type { KubeObject, Workload } from '../kube/objects.ts';
 import { KubeReader } from '../kube/reader.ts';
 import { KubeWriter } from '../kube/writer.ts';
+import type { NextPulses } from '../watch/next-pulses.ts';
+import type { PodCache } from '../watch/pod-cache.ts';
 import { parkedSettings } from '../workload/kinds/deployment.ts';
 import { workloadScope } from '../workload/read.ts';
 import { borrowPatch } from '../workload/rules/settings.ts';
@@ -20,6 +22,8 @@ export interface PassWatches {
   nextChange(timeoutMs: number): Promise<void>;
   /** The workloads, if a watch has seen them all complete the step, so that they need not be read. */
   completed?: Workload[];
+  pods?: PodCache;
+  pulses?: NextPulses;
 }
 
 /** One pass over a real cluster. It can read freely. To write it needs `authorizeWrite`, which checks the fence. */

@@ -3,7 +3,7 @@ import { withCustomKind } from '../../../shared/changes/custom-kind.ts';
 import { type PassJob, addPass } from '../../../shared/queues/queues.ts';
 import type { Assignment } from '../../../shared/state/assignment.ts';
 import type { Store } from '../../../shared/store/connection.ts';
-import { readContent } from '../../../shared/store/rollout-reads.ts';
+import { readContent } from '../../../shared/store/content.ts';
 import type { ClusterDriver } from '../pass/cluster-driver.ts';
 
 interface Tracked {

@@ -1,5 +1,6 @@
 import { canonical } from '../../../shared/base/digest.ts';
 import type { Content } from '../../../shared/changes/content.ts';
+import { type Selector, selects } from '../../../shared/resources/match.ts';
 import { EVERYTHING } from '../../../shared/resources/scalars.ts';
 import { type Assignment, routesOf } from '../../../shared/state/assignment.ts';
 import type { KubeObject, Workload } from '../kube/objects.ts';
@@ -7,9 +8,11 @@ import { type Scope, scopeOf } from '../kube/paths.ts';
 import type { Depth, Watches } from '../kube/watches.ts';
 import type { OnChange } from '../pass/cluster-driver.ts';
 import { carriesFence } from '../pass/labels.ts';
-import { presentInOrder } from '../workload/read.ts';
+import { childScope, FEW_WORKLOADS, presentInOrder } from '../workload/read.ts';
 import { isWorkload, rulesOf } from '../workload/rules/next-write.ts';
 import { isBorrowed } from '../workload/rules/settings.ts';
+import { NextPulses } from './next-pulses.ts';
+import { PodCache } from './pod-cache.ts';
 
 /** Something to watch for a rollout. */
 export interface WatchSpec {
@@ -25,6 +28,8 @@ export interface WatchSpec {
  * from `podsAfterMs` on. In a plain step passes only report, so both are longer.
  */
 const TIMINGS = { driven: { gatherMs: 60, podsAfterMs: 150 }, plain: { gatherMs: 500, podsAfterMs: 500 } };
+/** A pass reads every workload, so passes that only report come less often where there are many. */
+const GATHER_MS_PER_WORKLOAD = 20;
 
 /** A plain step replaces all pods with no hold and no sliding window, so the workload's controller does it alone. */
 function isPlain(assignment: Assignment, content: Content): boolean {
@@ -38,7 +43,7 @@ function isPlain(assignment: Assignment, content: Content): boolean {
 interface SeenObject {
   /** Changes with the spec, the labels or the counts of pods, and not with the rest of the status. */
   fingerprint: string;
-  pods: Scope | undefined;
+  pods: { scope: Scope; selector: Selector } | undefined;
   /** Kept only in a plain step, to detect that the step is complete. */
   workload: Workload | undefined;
 }
@@ -50,17 +55,32 @@ interface RunningWatch {
 }
 
 function seenOf(object: KubeObject, keepWorkload: boolean): SeenObject {
-  const { generation, resourceVersion, labels, namespace } = object.metadata;
+  const { generation, resourceVersion, labels } = object.metadata;
   const { conditions: _, ...counts } = (isWorkload(object) && object.status) || {};
   return {
     fingerprint: canonical([generation ?? resourceVersion, labels, counts]),
-    pods: isWorkload(object) ? scopeOf('Pod', namespace, object.spec.selector) : undefined,
+    pods: isWorkload(object)
+      ? { scope: childScope('Pod', object), selector: object.spec.selector }
+      : undefined,
     workload: keepWorkload && isWorkload(object) ? object : undefined,
   };
 }
 
+/** A watch for each workload's pods, or one for all of a namespace that has many workloads. */
+function podWatches(wanted: NonNullable<SeenObject['pods']>[]): WatchSpec[] {
+  return [...new Set(wanted.map(({ scope }) => scope.namespace))].flatMap((namespace): WatchSpec[] => {
+    const here = wanted.filter(({ scope }) => scope.namespace === namespace);
+    if (here.length <= FEW_WORKLOADS) return here.map(({ scope }) => ({ scope, depth: 'changes' }));
+    const concerns = ({ metadata }: KubeObject): boolean =>
+      here.some(({ selector }) => selects(selector, metadata.labels));
+    return [{ scope: scopeOf('Pod', namespace), depth: 'changes', concerns }];
+  });
+}
+
 /** One rollout's watches: what it names, and, during a step, the pods of the workloads among that. */
 export class RolloutWatches {
+  readonly pods: PodCache;
+  readonly pulses = new NextPulses();
   private readonly running = new Map<string, RunningWatch>();
   private readonly waiters = new Set<() => void>();
   private specs: WatchSpec[] = [];
@@ -74,10 +94,30 @@ export class RolloutWatches {
   constructor(
     private readonly watches: Watches,
     private readonly onWorkload: (workload: Workload) => void,
-  ) {}
+  ) {
+    this.pods = new PodCache(watches, {
+      onPod: () => this.withPods && this.onChange(this.gatherMs),
+      onScopes: () => this.syncWatches(),
+      isAtRest: () => this.isAtRest,
+    });
+  }
+
+  get isAtRest(): boolean {
+    return this.assignment?.mode === 'rest';
+  }
 
   private get timing(): typeof TIMINGS.plain {
     return this.plain || this.idle ? TIMINGS.plain : TIMINGS.driven;
+  }
+
+  /** The least time between passes that only report on many workloads. Otherwise 0. */
+  get spacingMs(): number {
+    const workloads = this.plain || this.idle ? this.allSeen().filter(({ pods }) => pods).length : 0;
+    return workloads > FEW_WORKLOADS ? workloads * GATHER_MS_PER_WORKLOAD : 0;
+  }
+
+  private get gatherMs(): number {
+    return Math.max(this.timing.gatherMs, this.spacingMs);
   }
 
   setAssignment(assignment: Assignment, content: Content, onChange: OnChange): void {
@@ -128,6 +168,8 @@ export class RolloutWatches {
   stop(): void {
     clearTimeout(this.podsTimer);
     this.withPods = false;
+    void this.pulses.cancel();
+    this.pods.close();
     this.watch([]);
   }
 
@@ -137,7 +179,9 @@ export class RolloutWatches {
 
   private syncWatches(): void {
     const seen = this.withPods ? this.allSeen() : [];
-    const pods = seen.flatMap(({ pods: scope }): WatchSpec[] => (scope ? [{ scope, depth: 'changes' }] : []));
+    const pods = podWatches(
+      seen.flatMap((one) => (one.pods && !this.pods.has(one.pods.scope) ? one.pods : [])),
+    );
     const wanted = new Map([...this.specs, ...pods].map((one) => [canonical([one.scope, one.depth]), one]));
     for (const [key, { stop }] of this.running) {
       if (wanted.has(key)) continue;
@@ -151,6 +195,13 @@ export class RolloutWatches {
     }
   }
 
+  /** Whether a pass may have a write to make, or a step to end. */
+  private isUrgent(workload: Workload): boolean {
+    if (isBorrowed(workload)) return true;
+    const isComplete = (one?: Workload): boolean => one === undefined || rulesOf(one).isComplete(one);
+    return isComplete(workload) && this.allSeen().every((seen) => isComplete(seen.workload));
+  }
+
   private start(spec: WatchSpec): RunningWatch {
     const running: RunningWatch = { spec, stop: new AbortController(), seen: new Map() };
     const { seen } = running;
@@ -158,7 +209,10 @@ export class RolloutWatches {
     const remember = (object: KubeObject, deleted: boolean): void => {
       const concerned = !deleted && (running.spec.concerns?.(object) ?? true);
       if (concerned) running.spec.saw?.(object);
-      if (concerned && hasObjects && isWorkload(object)) this.onWorkload(object);
+      if (concerned && hasObjects && isWorkload(object)) {
+        this.onWorkload(object);
+        this.pulses.onWorkload(object);
+      }
       if (!concerned) seen.delete(object.metadata.uid);
       // Nothing is kept of pods, which come and go.
       else if (spec.scope.kind !== 'Pod') seen.set(object.metadata.uid, seenOf(object, this.plain));
@@ -167,24 +221,29 @@ export class RolloutWatches {
       seen.clear();
       for (const object of objects) remember(object, false);
       if (hasObjects) this.syncWatches();
-      this.onChange(this.timing.gatherMs);
+      this.onChange(this.gatherMs);
     };
     const changed = (object: KubeObject, deleted: boolean): void => {
+      if (spec.scope.kind === 'Pod' && running.spec.concerns?.(object) === false) return;
       const before = seen.get(object.metadata.uid);
       remember(object, deleted);
       const after = seen.get(object.metadata.uid);
       if (hasObjects && !before && !after) return;
       if (hasObjects && (!before || !after)) this.syncWatches();
       if (this.idle && before && before.fingerprint === after?.fingerprint) return;
-      const urgent =
-        hasObjects && isWorkload(object) && (isBorrowed(object) || rulesOf(object).isComplete(object));
+      const urgent = hasObjects && isWorkload(object) && this.isUrgent(object);
       if (urgent) for (const done of this.waiters) done();
-      if (!urgent || this.idle) this.onChange(this.timing.gatherMs);
+      if (!urgent || this.idle) this.onChange(this.gatherMs);
       else this.onChange(this.completed(this.assignment) ? 'ended' : 0);
     };
     // While the watch is down, passes poll instead, and report the failure.
-    const failing = (): void => this.onChange(this.timing.gatherMs);
-    void this.watches.watch(spec.scope, spec.depth, { reset, changed, failing }, running.stop.signal);
+    const failing = (): void => this.onChange(this.gatherMs);
+    void this.watches.watch(
+      spec.scope,
+      spec.depth,
+      { reset, changed, failing, isAtRest: () => this.isAtRest },
+      running.stop.signal,
+    );
     return running;
   }
 }

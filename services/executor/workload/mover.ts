@@ -15,8 +15,8 @@ import {
 } from '../pass/labels.ts';
 import type { PassClient } from '../pass/pass-client.ts';
 import { isPulseDue, isPulsing } from './kinds/deployment.ts';
-import { mapRequests, readChildren, workloadScope, type Children } from './read.ts';
-import { cleanUpReplicaSets, giveBack, readWhenScaled } from './replica-sets.ts';
+import { mapRequests, readReplicaSets, workloadScope, type Children } from './read.ts';
+import { cleanUpReplicaSets, giveBack, readWhenScaled, touchesPods } from './replica-sets.ts';
 import { type WorkloadResult, workloadResult } from './result.ts';
 import { exposureWarning, findBase, waitingBase } from './rules/exposure.ts';
 import { admissionLabel } from './rules/goal.ts';
@@ -88,7 +88,7 @@ export class WorkloadMover {
     return !sameTemplate(this.workload.spec.template, this.template);
   }
 
-  private snapshot(children: Children): WorkloadSnapshot {
+  protected snapshot(children: Children): WorkloadSnapshot {
     const { workload, own, template, target, client } = this;
     const found = { ...children, workload, own, template, nowMs: client.context.now() };
     const labelled = labelOf(workload, LABEL.base);
@@ -155,14 +155,14 @@ export class WorkloadMover {
   }
 
   /** Parks an open pulse, once the controller has carried it out if it is still wanted. False if it stays open. */
-  private async park(): Promise<boolean> {
+  protected async park(): Promise<boolean> {
     const { client, target } = this;
     const untilMs = client.context.now() + PULSE.waitMs;
     for (let lookMs = PULSE.firstLookMs; isPulsing(this.workload) && isBorrowed(this.workload);) {
-      const children = await readChildren(client, this.workload);
+      const replicaSets = await readReplicaSets(client.reader, this.workload);
       await this.reread();
       const { workload } = this;
-      const snapshot = { ...this.snapshot(children), template: workload.spec.template };
+      const snapshot = { ...this.snapshot({ ...UNREAD, replicaSets }), template: workload.spec.template };
       const wanted = !this.pending && carriesFence(workload, client.assignment) ? target.goal : undefined;
       if (wanted && isPulseDue(snapshot, wanted)) {
         if (client.context.now() >= untilMs) return false;
@@ -231,11 +231,11 @@ export class WorkloadMover {
 
   async run(): Promise<WorkloadResult> {
     const { client, target } = this;
-    for (let turn = 1; ; turn++) {
+    for (let turn = 1, mayLag = true; ; turn++) {
       const pulsing = !(await this.park());
       const quick = await this.tryPlainStep();
       if (quick) return quick;
-      const snapshot = await readWhenScaled(client, this.workload, (read) => this.snapshot(read));
+      const snapshot = await readWhenScaled(client, this.workload, mayLag, (read) => this.snapshot(read));
       const counts = rulesOf(this.workload).countPods(snapshot);
       this.exposure ??= exposureWarning(snapshot, counts, target);
       if (pulsing) return this.result(snapshot, counts, { ...LATE_CONTROLLER, recheck: true });
@@ -244,6 +244,10 @@ export class WorkloadMover {
       const next = nextWrite(snapshot, counts, target);
       if (turn > MOST_TURNS)
         return { ...this.result(snapshot, counts, { settings: {} }), recheckMs: RECHECK_MS.unfinished };
+      if (mayLag && snapshot.isCached && touchesPods(snapshot, next)) {
+        mayLag = false;
+        continue;
+      }
       // Before the patch, which may hand the workload back, after which no pass looks at its pods.
       if (await giveBack(client, snapshot, next)) continue;
       const finished = counts.moved && target.goal?.all === true;

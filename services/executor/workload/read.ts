@@ -3,7 +3,6 @@ import { byText } from '../../../shared/base/values.ts';
 import { labelsOf } from '../../../shared/changes/object-identity.ts';
 import { AppsKind, type Manifest } from '../../../shared/resources/change.ts';
 import { type Named, type Selector, selectorText, selects } from '../../../shared/resources/match.ts';
-import type { Assignment } from '../../../shared/state/assignment.ts';
 import { type CustomKind, customKindOf } from '../kube/custom-kinds.ts';
 import {
   isOwnedBy,
@@ -16,14 +15,19 @@ import { scopeOf, type Scope } from '../kube/paths.ts';
 import { isLive, isReady } from '../kube/pods.ts';
 import { KubeReader } from '../kube/reader.ts';
 import { LABEL, labelOf, labelText } from '../pass/labels.ts';
-import { Sightings } from '../pass/sightings.ts';
+import type { PassClient } from '../pass/pass-client.ts';
 import type { WatchSpec } from '../watch/rollout-watches.ts';
 import { type DeadNode, deadNodeOf, type KubeNode, nodeOf } from './rules/dead-nodes.ts';
 import { rulesOf } from './rules/next-write.ts';
-import type { WorkloadSnapshot } from './rules/snapshot.ts';
+import { matchesStatus } from './rules/replica-sets.ts';
+import { sizeOf, type WorkloadSnapshot } from './rules/snapshot.ts';
 
 /** How many requests one pass has in flight for the things of one list. */
 const REQUESTS_AT_ONCE = 16;
+/** For more workloads than this, one request for them all is cheaper than one for each. */
+export const FEW_WORKLOADS = 8;
+/** From this size on, keeping a workload's pods is cheaper than listing them in each pass. */
+const MANY_PODS = 50;
 
 export interface WorkloadChoice {
   names?: string[];
@@ -53,10 +57,12 @@ export async function readWorkloads(
   { names, selector }: WorkloadChoice,
 ): Promise<Workload[]> {
   const scope = { ...ofKind, labels: selector && selectorText(selector) };
-  const found = names
-    ? await mapRequests([...new Set(names)], (name) => reader.get<Workload>(scope, name))
-    : await reader.list<Workload>(scope);
-  const there = found.flatMap((workload) => workload ?? []);
+  const wanted = names && new Set(names);
+  const found =
+    wanted && wanted.size <= FEW_WORKLOADS
+      ? await mapRequests([...wanted], (name) => reader.get<Workload>(scope, name))
+      : await reader.list<Workload>(scope);
+  const there = found.flatMap((one) => (one && (wanted?.has(one.metadata.name) ?? true) ? one : []));
   return presentInOrder(there.filter(({ metadata }) => selects(selector ?? {}, metadata.labels)));
 }
 
@@ -66,7 +72,10 @@ export function presentInOrder(workloads: Workload[]): Workload[] {
     .sort((a, b) => byText(a.metadata.name, b.metadata.name));
 }
 
-export type Children = Pick<WorkloadSnapshot, 'pods' | 'surged' | 'replicaSets' | 'revisions' | 'deadNodes'>;
+export type Children = Pick<
+  WorkloadSnapshot,
+  'pods' | 'surged' | 'isCached' | 'replicaSets' | 'revisions' | 'deadNodes'
+>;
 
 /** Only the nodes of pods that are not Ready are read. A dead node's pod stays Terminating once it is deleted. */
 async function readDeadNodes(reader: KubeReader, pods: Pod[]): Promise<DeadNode[]> {
@@ -78,21 +87,39 @@ async function readDeadNodes(reader: KubeReader, pods: Pod[]): Promise<DeadNode[
   return found.flat();
 }
 
-/** A workload's live pods, and the ReplicaSets or ControllerRevisions that say what each was made from. */
+export async function readReplicaSets(reader: KubeReader, workload: Workload): Promise<Workload[]> {
+  const sets = await reader.list<Workload>(childScope('ReplicaSet', workload));
+  return sets.filter((set) => isOwnedBy(set, workload));
+}
+
+export function childScope(kind: 'Pod' | 'ReplicaSet' | 'ControllerRevision', workload: Workload): Scope {
+  return scopeOf(kind, workload.metadata.namespace, workload.spec.selector);
+}
+
+/**
+ * A workload's live pods, and the ReplicaSets or ControllerRevisions that say what each was made from. With `mayLag`,
+ * the pods of a large workload can come from its watch.
+ */
 export async function readChildren(
-  { reader, assignment, sightings }: { reader: KubeReader; assignment: Assignment; sightings: Sightings },
+  client: Pick<PassClient, 'reader' | 'assignment' | 'sightings'> & Partial<Pick<PassClient, 'watches'>>,
   workload: Workload,
-  withRevisions = true,
+  { withRevisions = true, mayLag = false } = {},
 ): Promise<Children> {
+  const { reader, assignment, sightings, watches } = client;
   const { history } = rulesOf(workload);
-  const scope = (kind: 'Pod' | 'ReplicaSet' | 'ControllerRevision'): Scope =>
-    scopeOf(kind, workload.metadata.namespace, workload.spec.selector);
-  const [pods, sets, revisions] = await Promise.all([
-    reader.list<Pod>(scope('Pod')),
-    history === 'ReplicaSet' ? reader.list<Workload>(scope(history)) : [],
-    history === 'ControllerRevision' && withRevisions ? reader.list<ControllerRevision>(scope(history)) : [],
+  const cache = mayLag && sizeOf(workload) >= MANY_PODS ? watches?.pods : undefined;
+  const listPods = (): Promise<Pod[]> => reader.list(childScope('Pod', workload));
+  const readingSets = history === 'ReplicaSet' ? readReplicaSets(reader, workload) : [];
+  // A status does not show a restart, which would break a soak.
+  const soaks = assignment.mode === 'move' && assignment.soaks;
+  const confirms = async (pods: Pod[]): Promise<boolean> => !soaks && matchesStatus(pods, await readingSets);
+  const [pods, replicaSets, revisions] = await Promise.all([
+    cache?.read(childScope('Pod', workload), listPods, confirms) ?? listPods(),
+    readingSets,
+    history === 'ControllerRevision' && withRevisions
+      ? reader.list<ControllerRevision>(childScope(history, workload))
+      : [],
   ]);
-  const replicaSets = sets.filter((set) => isOwnedBy(set, workload));
   const owners = [workload, ...replicaSets];
   // A custom kind may own its pods through objects of its own.
   const live = pods.filter(
@@ -102,6 +129,7 @@ export async function readChildren(
   return {
     pods: live.filter((pod) => labelOf(pod, LABEL.surge) === undefined),
     surged: live.filter((pod) => labelOf(pod, LABEL.surge) === labelText(assignment.rollout)),
+    isCached: cache !== undefined,
     replicaSets,
     revisions: revisions.filter((revision) => isOwnedBy(revision, workload)),
     deadNodes:

@@ -8,6 +8,11 @@ import { rulesOf } from './rules/next-write.ts';
 import type { NextWrite, PodCounts, WorkloadSnapshot } from './rules/snapshot.ts';
 import { attachPod, detachPod } from './surge.ts';
 
+/** Whether Tideway itself is to choose pods, which it does only from a fresh list. */
+export function touchesPods({ surged }: WorkloadSnapshot, { scale, detach, evict }: NextWrite): boolean {
+  return Boolean(scale || detach?.length || evict?.length || surged.length);
+}
+
 /** Detaches or scales as the rules ask, and attaches the pods that they no longer need. True if it wrote. */
 export async function giveBack(
   client: PassClient,
@@ -47,10 +52,11 @@ export async function cleanUpReplicaSets(
 export async function readWhenScaled(
   client: PassClient,
   workload: Workload,
+  mayLag: boolean,
   snapshotOf: (read: Children) => WorkloadSnapshot,
 ): Promise<WorkloadSnapshot> {
   for (const untilMs = client.context.now() + 5000; ; await client.watches.nextChange(50)) {
-    const snapshot = snapshotOf(await readChildren(client, workload));
+    const snapshot = snapshotOf(await readChildren(client, workload, { mayLag }));
     if (!snapshot.surged.length || !isScaling(snapshot) || client.context.now() >= untilMs) return snapshot;
   }
 }

@@ -51,7 +51,7 @@ async function imagesOf(
     // The next cluster waits for the end of a step, so its pods are counted a moment later, at rest.
     if (client.assignment.mode === 'move' && rulesOf(workload).isComplete(workload))
       return { images: countImages([[workload.spec.template.spec, sizeOf(workload)]]) };
-    await readChildren(client, workload, false);
+    await readChildren(client, workload, { withRevisions: false, mayLag: true });
   }
   return {
     images: countImages((sighting.pods ?? []).map(({ spec }) => [spec, 1])),

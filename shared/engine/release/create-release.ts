@@ -24,6 +24,7 @@ import { withAnalyses } from '../plan/analyses.ts';
 import { buildPlan } from '../plan/build.ts';
 import { hasPodBatches } from '../run/check.ts';
 import { type RunRequest, createRun } from '../run/lifecycle.ts';
+import { keepContent } from './keep-content.ts';
 
 /** The author of the runs that no person started. */
 export const AUTOMATIC = 'tideway';
@@ -31,8 +32,11 @@ export const AUTOMATIC = 'tideway';
 /** A run lists no more images than this. */
 export const MOST_IMAGES = 50;
 
-export function deliveredImages({ content }: Rendering): string[] {
-  return content.type === 'manifests' ? templateImages(content.change.objects).slice(0, MOST_IMAGES) : [];
+export function deliveredImages(rendering: Rendering): string[] {
+  const { content } = rendering.images ? {} : rendering;
+  const images =
+    rendering.images ?? (content?.type === 'manifests' ? templateImages(content.change.objects) : []);
+  return images.slice(0, MOST_IMAGES);
 }
 
 /** A table shows only two of a run's images, so a longer list begins with those that `before` lacks. */
@@ -61,10 +65,6 @@ function refuseIfAmbiguous(changes: ChangeSet, spec: ChangeSpec, clusters: Named
   }
 }
 
-export function keepContent(changes: ChangeSet, { revision, content }: Rendering): void {
-  if (!fullStateOf(changes).contents.has(revision)) changes.contents.set(revision, content);
-}
-
 /** Stores the spec, and returns its id. */
 export function keepSpec(changes: ChangeSet, spec: ChangeSpec): string {
   const id = digest(spec);
@@ -79,7 +79,8 @@ export function clusterRendererOf(changes: ChangeSet, spec: ChangeSpec): Cluster
   const render = rendererOf(spec);
   const { follows } = traitsOf(spec);
   return (cluster) => {
-    const source = follows && clusterIn(changes, cluster.name).observation?.source?.version;
+    if (!follows) return render(cluster);
+    const source = clusterIn(changes, cluster.name).observation?.source?.version;
     return { ...render(cluster, source), source };
   };
 }
@@ -165,7 +166,11 @@ export function planRun(
   const { state } = changes;
   const { spec, clusters } = delivery;
   const { plan, renderings } = planFor(changes, delivery, request.kind);
-  for (const rendering of renderings) keepContent(changes, rendering);
+  const byRevision = new Map(renderings.map((rendering) => [rendering.revision, rendering]));
+  for (const { name, revision } of plan.targets) {
+    const rendering = byRevision.get(revision);
+    if (rendering) keepContent(changes, rendering, name);
+  }
   const id = keepSpec(changes, spec);
   // A release may end before it reaches a deferred cluster, which is then still owed its catch-up.
   const owed = request.kind === 'CatchUp' ? { deferred: undefined } : {};
@@ -178,10 +183,10 @@ export function planRun(
   const unproven = state.trust !== 'vouched' && !state.good;
   const coauthors = coauthorsOf(changes, spec, request);
   const isRelease = request.kind === 'Release';
-  const introduces = [id, ...renderings.map(({ revision }) => revision)].filter(
-    (one) => !fullStateOf(changes).contents.has(one) && !changes.contentUse.has(one),
-  );
-  return createRun(changes, isActive(state.run) ? { ...plan, introduces } : plan, {
+  const isNew = (one: string): boolean =>
+    !fullStateOf(changes).contents.has(one) && !changes.contentUse.has(one);
+  const queued = isActive(state.run) && { ...plan, introduces: [id, ...byRevision.keys()].filter(isNew) };
+  return createRun(changes, queued || plan, {
     ...request,
     coauthors,
     approvals: isRelease ? undefined : approvalsOfSpec(state, id),

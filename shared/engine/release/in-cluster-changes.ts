@@ -4,11 +4,13 @@ import type { Named } from '../../resources/match.ts';
 import type { Reason } from '../../state/reason.ts';
 import { because } from '../../text/reasons.ts';
 import { type ChangeSet, clusterIn, updateRecord } from '../change-set.ts';
+import { isNewCluster } from '../cluster-input.ts';
 import { assignRest } from '../run/assignments.ts';
 import { keepStored } from '../run/history.ts';
 import { desiredSpec } from './desired.ts';
 import type { NoRun } from './due-run.ts';
-import { type ClusterRenderer, keepContent } from './create-release.ts';
+import type { ClusterRenderer } from './create-release.ts';
+import { keepContent } from './keep-content.ts';
 
 /** Edits to a followed config that come closer together than this make one run. */
 export const SETTLE_MS = 3000;
@@ -34,9 +36,9 @@ export function whyTemplatesWait(
 export function acceptFirstSeenConfigs(changes: ChangeSet, clusters: Named[], render: ClusterRenderer): void {
   for (const cluster of clusters) {
     const { record, observation } = clusterIn(changes, cluster.name);
-    if (!observation?.source || record?.offered !== undefined) continue;
+    if (!observation?.source || record?.offered !== undefined || !isNewCluster(record)) continue;
     const rendering = render(cluster);
-    keepContent(changes, rendering);
+    keepContent(changes, rendering, cluster.name);
     keepStored(changes, rendering.revision, changes.state.serial);
     updateRecord(changes, cluster.name, { offered: rendering.revision, finished: rendering.revision });
   }
@@ -70,7 +72,7 @@ export function watchForChanges(changes: ChangeSet, clusters: Named[]): void {
     if ((!follows && !assigned?.follows) || assigned?.serial !== undefined) continue;
     const rendering = render(cluster);
     if (assigned?.mode === 'rest' && assigned.revision === rendering.revision) continue;
-    keepContent(changes, rendering);
+    keepContent(changes, rendering, cluster.name);
     keepStored(changes, rendering.revision, changes.state.serial);
     assignRest(changes, cluster.name, { revision: rendering.revision, follows });
     changes.passes.set(cluster.name, {});

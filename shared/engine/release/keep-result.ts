@@ -25,7 +25,7 @@ function leftBehind(changes: ChangeSet, run: Run, plan: Plan): NonNullable<Plan[
   for (const [name, { record }] of changes.clusters) {
     const cluster = changes.input.fleet.clusters.get(name)?.resource.metadata;
     const planned = targetOf(plan, name);
-    if (!record || (!planned && (!cluster || record.finished === undefined || record.unwanted))) continue;
+    if (!record || (!planned && (!cluster || record.finished === undefined))) continue;
     const result = lastFinished(record);
     if (result.revision === (planned ?? (cluster && render?.(cluster)))?.revision) continue;
     const group = byRevision.get(result.revision) ?? { ...result, clusters: [] };

@@ -15,8 +15,9 @@ import { approvalsOfSpec } from '../gates/approval.ts';
 import { resolveBatch, targetOf } from '../plan/batches.ts';
 import { createRun, startRun, endRun } from '../run/lifecycle.ts';
 import { dropQueued, endForAnotherRun } from '../run/queue.ts';
-import { clusterRendererOf, keepContent, changedFirst, deliveredImages } from './create-release.ts';
+import { clusterRendererOf, changedFirst, deliveredImages } from './create-release.ts';
 import { desiredSpec, setOverrides, pinSpec, revertTriggerImages } from './desired.ts';
+import { keepContent } from './keep-content.ts';
 import { isPartial, leaveOut } from './partial-rollback.ts';
 import { rollbackTargetsOf } from './rollback-targets.ts';
 import { usesResource } from './unreadable-resources.ts';
@@ -54,7 +55,7 @@ function fallbackRelease(changes: ChangeSet, desired: DesiredRef | undefined): (
   const render = clusterRendererOf(changes, spec);
   return (cluster) => {
     const rendering = render(cluster);
-    keepContent(changes, rendering);
+    keepContent(changes, rendering, cluster.name);
     return {
       revision: rendering.revision,
       configs: rendering.configs,

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { digest } from '../../base/digest.ts';
 import { KINDS } from '../../resources/resource.ts';
 import { ClusterName, Name } from '../../resources/scalars.ts';
-import { RolloutState, contentKey } from '../../state/rollout-state.ts';
+import { RolloutState, contentKey, parseLink } from '../../state/rollout-state.ts';
 import { Run } from '../../state/run.ts';
 import { decode, decodeIfAny } from '../records.ts';
 
@@ -84,7 +84,9 @@ export function partsOf(rollout: Pick<RolloutEntry, 'state' | 'runs' | 'contents
   const past = rollout.runs.map(([, text]) => decode(Run, text, 'run'));
   const plans = new Set([...past, state.run, state.queued].flatMap((run) => run?.plan ?? []));
   return [
-    ...rollout.contents.map(([id]): PartRef => ({ type: 'content', id: contentKey(state, id) })),
+    ...rollout.contents
+      .filter(([id]) => !parseLink(id))
+      .map(([id]): PartRef => ({ type: 'content', id: contentKey(state, id) })),
     ...[...plans].map((id): PartRef => ({ type: 'plan', id })),
     ...past.map((run): PartRef => ({ type: 'rows', id: String(run.serial), runDigest: digest(run) })),
   ];

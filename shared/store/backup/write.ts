@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { chunks } from '../../base/concurrency.ts';
 import { ChangeSpec, Content } from '../../changes/content.ts';
+import { AddonTemplate, Recipe } from '../../changes/recipe.ts';
 import type { Freeze, Stored } from '../../resources/resource.ts';
 import { Assignment } from '../../state/assignment.ts';
 import { StoredEvent } from '../../state/event.ts';
@@ -17,7 +18,7 @@ import { decodeResource, StoredResource } from '../stored-resource.ts';
 import { partsOf, type BackupEntry, type Part, type PartRef, type RolloutEntry } from './entries.ts';
 
 const WRITES_AT_ONCE = 1000;
-const ContentOrSpec = z.union([Content, ChangeSpec]);
+const ContentOrSpec = z.union([Content, ChangeSpec, Recipe, AddonTemplate]);
 
 /** Builds a whole installation from a backup's entries, under keys that no service reads. */
 export class BackupWriter {

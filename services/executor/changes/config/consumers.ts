@@ -48,7 +48,7 @@ async function readConsumer(
 ): Promise<Consumer> {
   const { context } = client;
   const { change } = context.content;
-  const { pods, surged } = await readChildren(client, workload, false);
+  const { pods, surged } = await readChildren(client, workload, { withRevisions: false });
   const limit = ownLimitOf(workload, change);
   const minReadySeconds = minReadySecondsOf(workload, ownSettings(workload));
   const inPlace = restartsInPlace(workload, change);

@@ -94,7 +94,9 @@ async function updateHistory(
   if (known && (known.version === version || !config)) return known;
   let history = initialHistory(config, version);
   if (known && config) {
-    const children = await mapRequests(consumers, (one) => readChildren(client, one, false));
+    const children = await mapRequests(consumers, (one) =>
+      readChildren(client, one, { withRevisions: false }),
+    );
     const pods = children.flatMap((children) => children.pods);
     history = withNewVersion(known, { config, version, pods }, context.content.change, (one) =>
       seen.textsOf(one),
@@ -192,7 +194,7 @@ async function recount(
     return last ? { workload, last } : [];
   });
   return mapRequests(stopped, async ({ workload, last }) => {
-    const { pods } = await readChildren(client, workload, false);
+    const { pods } = await readChildren(client, workload, { withRevisions: false });
     const updated = pods.filter((pod) => versionIn(pod, content.change, history) === history.version);
     return {
       ...last,
@@ -241,7 +243,7 @@ async function readPodsByVersion(client: ConfigClient): Promise<WorkloadPods[]> 
   const isOld = (pod: Pod): boolean =>
     !!history && versionIn(pod, client.context.content.change, history) !== history.version;
   return mapRequests(consumers, async (workload) => {
-    const { pods } = await readChildren(client, workload, false);
+    const { pods } = await readChildren(client, workload, { withRevisions: false });
     return {
       workload,
       version: history?.version ?? '',

@@ -1,5 +1,6 @@
 import { byText } from '../../../../shared/base/values.ts';
-import type { Workload } from '../../kube/objects.ts';
+import { isOwnedBy, type Pod, type Workload } from '../../kube/objects.ts';
+import { isLive, isReady } from '../../kube/pods.ts';
 import { type WorkloadSnapshot, sameTemplate, templateDigest } from './snapshot.ts';
 
 export const replicasOf = (set: Workload | undefined): number => set?.spec.replicas ?? 0;
@@ -28,4 +29,14 @@ export function splitReplicaSets({ replicaSets, template }: WorkloadSnapshot): {
 /** The ReplicaSet of the last finished template. */
 export function baseReplicaSet({ replicaSets, base }: WorkloadSnapshot): Workload | undefined {
   return replicaSets.toSorted(byAge).find((set) => templateDigest(set.spec.template) === base);
+}
+
+/** Whether these are as many pods, and as many Ready ones, as each ReplicaSet says that it has. */
+export function matchesStatus(pods: Pod[], sets: Workload[]): boolean {
+  const matches = (set: Workload): boolean => {
+    const own = pods.filter((pod) => isLive(pod) && isOwnedBy(pod, set));
+    const { replicas = 0, readyReplicas = 0 } = set.status ?? {};
+    return own.length === replicas && own.filter(isReady).length === readyReplicas;
+  };
+  return sets.length > 0 && sets.every(matches);
 }
