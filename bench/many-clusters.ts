@@ -8,8 +8,8 @@ import { queueOf } from '../shared/queues/queues.ts';
 import { openServiceStore } from '../shared/store/connection.ts';
 import { BARE_REPORTS, KEPT_JOBS, bareQueue, simulatedNames } from './fleet-names.ts';
 
-/** Thousands of idle workers in one process would spend its core on looking for stalled jobs. */
-const CROWDED = { stalledInterval: 300_000, drainDelay: 300 };
+/** Thousands of idle workers in one process would spend its core on looking for stalled jobs, and each waits for all the others. */
+const CROWDED = { stalledInterval: 300_000, drainDelay: 300, lockDuration: 120_000 };
 
 const [kind, count] = process.argv.slice(2);
 const log = createLogger('error', 2);

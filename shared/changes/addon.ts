@@ -79,7 +79,7 @@ interface Rendered {
 }
 
 const renderedOf = cachePerObject((_objects: Manifest[]) =>
-  cacheLatest(1, (_rest: string): Rendered => ({ renderings: new Map(), templates: new Map(), chars: 0 })),
+  cacheLatest(3, (_rest: string): Rendered => ({ renderings: new Map(), templates: new Map(), chars: 0 })),
 );
 
 function renderFor({ change, configs }: ChangeSpecOf<'addon'>, cluster: Named, done: Rendered): Rendering {

@@ -10,6 +10,7 @@ import { effectOf } from './commands/expect.ts';
 import { decide } from './decide.ts';
 import type { DecisionInput, UserRequest } from './input.ts';
 import { emptyCache, load, type Cache, type LoadRequest } from './load.ts';
+import { renderAhead } from './render-ahead.ts';
 import { commitOf, type Commit, type Committed, type RolloutStorage } from './storage.ts';
 
 /** Something for the planner to decide about one rollout. */
@@ -86,6 +87,7 @@ export function* reconcile(target: ReconcileTarget, request: ReconcileRequest): 
       continue;
     }
 
+    if (input.full) yield* renderAhead(storage, input, cause);
     const decision = decide(input, cause);
     if (decision.dryRun && decision.answer) return request.onAnswer?.(decision.answer);
     if (decision.needsFullState) {

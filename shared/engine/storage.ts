@@ -65,6 +65,8 @@ export interface RolloutStorage {
   readUpstream(name: string): Awaitable<Upstream | undefined>;
   /** When a trigger with this id was taken. */
   readTriggerTime(id: string): Awaitable<number | undefined>;
+  /** Called often during long work, so that the process can do other work in between. */
+  giveWay?(): Awaitable<void>;
   /** A state for a rollout that has none yet. */
   newState(): RolloutState;
   /** Stores all of it, or nothing if another planner has committed since the input was read. */

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { chunks } from '../base/concurrency.ts';
 import { SLICE_SIZE } from '../engine/change-set.ts';
 import { WHOLE_ROLLOUT } from '../engine/input.ts';
@@ -21,6 +22,8 @@ import {
   readUpstream,
 } from './rollout-reads.ts';
 import { LUA_NOW, script, texts } from './scripts.ts';
+
+const LONGEST_TURN_MS = 10;
 
 /** ARGV: the services, the generations, the versions, the templates, the rollout, the nudges, the known version, then clusters. */
 const headScript = script(`${LUA_NOW}${LUA_GRACE}
@@ -55,6 +58,7 @@ export function rolloutStorage(store: Store, name: string): RolloutStorage {
     keys.nudges,
   ];
   let rollout: Stored<Rollout> | undefined;
+  let gaveWayAtMs = 0;
   return {
     async readHead(knownVersion, clusters) {
       const reply = await headScript(redis, ...headArgs, knownVersion, ...clusters);
@@ -92,6 +96,11 @@ export function rolloutStorage(store: Store, name: string): RolloutStorage {
     readClusters: (serial, names) => readClusters(store, name, serial, names),
     readUpstream: (upstream) => readUpstream(store, upstream),
     readTriggerTime: async (id) => Number(await redis.zscore(own.triggers, id)) || undefined,
+    giveWay() {
+      if (performance.now() - gaveWayAtMs < LONGEST_TURN_MS) return undefined;
+      gaveWayAtMs = performance.now();
+      return setImmediate();
+    },
     newState: () => initialState(newToken().slice(0, 8), newToken()),
     commit: (commit) => commitRollout(store, name, commit),
   };
