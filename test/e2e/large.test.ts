@@ -58,6 +58,7 @@ describe.concurrent('large workloads', () => {
         new Set([null]),
       ),
     );
+    expect(seen.lists('pods').map((url) => url.searchParams.get('labelSelector'))).not.toContain('app=web-7');
     await web.command('rollback');
     await web.ends('Succeeded');
     expect(await web.get()).toMatchObject({ metadata: { generation: 1 } });

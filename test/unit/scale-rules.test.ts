@@ -2,6 +2,8 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { nextTurns } from '../../services/planner/trigger-turns.ts';
 import { Story } from '../simulation/story.ts';
+import { coveringSelector } from '../../services/executor/workload/shared-lists.ts';
+import { selectorText } from '../../shared/resources/match.ts';
 
 const burst = (rollout, count) => Array(count).fill(rollout);
 
@@ -86,4 +88,20 @@ describe('an idle rollout that follows its clusters', () => {
     expect(read.rows).toBeLessThan(2 * 49);
     expect(story.wait('1h').history).toBe('web-1:Succeeded');
   });
+});
+
+test.for([
+  [
+    [
+      { app: 'a', tier: 'x' },
+      { app: 'b', tier: 'x' },
+    ],
+    'app in (a,b),tier in (x)',
+  ],
+  [[{ app: 'a', tier: 'x' }, { app: 'b' }], 'app in (a,b)'],
+  [[{ app: 'a' }, { name: 'b' }], undefined],
+  [[{ app: 'a' }, undefined], undefined],
+])('workloads that select %j share the selector %s', ([labels, expected]) => {
+  const selector = coveringSelector(labels.map((matchLabels) => ({ matchLabels })));
+  expect(selector && selectorText(selector)).toBe(expected);
 });

@@ -8,9 +8,10 @@ import { type Scope, scopeOf } from '../kube/paths.ts';
 import type { Depth, Watches } from '../kube/watches.ts';
 import type { OnChange } from '../pass/cluster-driver.ts';
 import { carriesFence } from '../pass/labels.ts';
-import { childScope, FEW_WORKLOADS, presentInOrder } from '../workload/read.ts';
+import { childScope, presentInOrder } from '../workload/read.ts';
 import { isWorkload, rulesOf } from '../workload/rules/next-write.ts';
 import { isBorrowed } from '../workload/rules/settings.ts';
+import { FEW_WORKLOADS } from '../workload/shared-lists.ts';
 import { NextPulses } from './next-pulses.ts';
 import { PodCache } from './pod-cache.ts';
 

@@ -244,7 +244,7 @@ export class WorkloadMover {
       const next = nextWrite(snapshot, counts, target);
       if (turn > MOST_TURNS)
         return { ...this.result(snapshot, counts, { settings: {} }), recheckMs: RECHECK_MS.unfinished };
-      if (mayLag && snapshot.isCached && touchesPods(snapshot, next)) {
+      if (snapshot.mayLag && touchesPods(snapshot, next)) {
         mayLag = false;
         continue;
       }

@@ -20,12 +20,12 @@ import type { WatchSpec } from '../watch/rollout-watches.ts';
 import { type DeadNode, deadNodeOf, type KubeNode, nodeOf } from './rules/dead-nodes.ts';
 import { rulesOf } from './rules/next-write.ts';
 import { matchesStatus } from './rules/replica-sets.ts';
+import { isBorrowed } from './rules/settings.ts';
 import { sizeOf, type WorkloadSnapshot } from './rules/snapshot.ts';
+import { type ChildKind, FEW_WORKLOADS } from './shared-lists.ts';
 
 /** How many requests one pass has in flight for the things of one list. */
 const REQUESTS_AT_ONCE = 16;
-/** For more workloads than this, one request for them all is cheaper than one for each. */
-export const FEW_WORKLOADS = 8;
 /** From this size on, keeping a workload's pods is cheaper than listing them in each pass. */
 const MANY_PODS = 50;
 
@@ -74,7 +74,7 @@ export function presentInOrder(workloads: Workload[]): Workload[] {
 
 export type Children = Pick<
   WorkloadSnapshot,
-  'pods' | 'surged' | 'isCached' | 'replicaSets' | 'revisions' | 'deadNodes'
+  'pods' | 'surged' | 'mayLag' | 'replicaSets' | 'revisions' | 'deadNodes'
 >;
 
 /** Only the nodes of pods that are not Ready are read. A dead node's pod stays Terminating once it is deleted. */
@@ -92,13 +92,13 @@ export async function readReplicaSets(reader: KubeReader, workload: Workload): P
   return sets.filter((set) => isOwnedBy(set, workload));
 }
 
-export function childScope(kind: 'Pod' | 'ReplicaSet' | 'ControllerRevision', workload: Workload): Scope {
+export function childScope(kind: ChildKind, workload: Workload): Scope {
   return scopeOf(kind, workload.metadata.namespace, workload.spec.selector);
 }
 
 /**
  * A workload's live pods, and the ReplicaSets or ControllerRevisions that say what each was made from. With `mayLag`,
- * the pods of a large workload can come from its watch.
+ * the pods of a large workload can come from its watch, and those of many from a list that they share.
  */
 export async function readChildren(
   client: Pick<PassClient, 'reader' | 'assignment' | 'sightings'> & Partial<Pick<PassClient, 'watches'>>,
@@ -108,17 +108,20 @@ export async function readChildren(
   const { reader, assignment, sightings, watches } = client;
   const { history } = rulesOf(workload);
   const cache = mayLag && sizeOf(workload) >= MANY_PODS ? watches?.pods : undefined;
-  const listPods = (): Promise<Pod[]> => reader.list(childScope('Pod', workload));
-  const readingSets = history === 'ReplicaSet' ? readReplicaSets(reader, workload) : [];
+  const shared = mayLag && !isBorrowed(workload) ? sightings.sharedLists(reader) : undefined;
+  const list = <T extends KubeObject>(kind: ChildKind): Promise<T[]> =>
+    shared?.read(kind, workload) ?? reader.list(childScope(kind, workload));
+  const listOwned = async <T extends KubeObject>(kind: ChildKind): Promise<T[]> =>
+    (await list<T>(kind)).filter((one) => isOwnedBy(one, workload));
+  const listPods = (): Promise<Pod[]> => list('Pod');
+  const readingSets = history === 'ReplicaSet' ? listOwned<Workload>(history) : [];
   // A status does not show a restart, which would break a soak.
   const soaks = assignment.mode === 'move' && assignment.soaks;
   const confirms = async (pods: Pod[]): Promise<boolean> => !soaks && matchesStatus(pods, await readingSets);
   const [pods, replicaSets, revisions] = await Promise.all([
     cache?.read(childScope('Pod', workload), listPods, confirms) ?? listPods(),
     readingSets,
-    history === 'ControllerRevision' && withRevisions
-      ? reader.list<ControllerRevision>(childScope(history, workload))
-      : [],
+    history === 'ControllerRevision' && withRevisions ? listOwned<ControllerRevision>(history) : [],
   ]);
   const owners = [workload, ...replicaSets];
   // A custom kind may own its pods through objects of its own.
@@ -129,9 +132,9 @@ export async function readChildren(
   return {
     pods: live.filter((pod) => labelOf(pod, LABEL.surge) === undefined),
     surged: live.filter((pod) => labelOf(pod, LABEL.surge) === labelText(assignment.rollout)),
-    isCached: cache !== undefined,
+    mayLag: cache !== undefined || shared?.has(workload),
     replicaSets,
-    revisions: revisions.filter((revision) => isOwnedBy(revision, workload)),
+    revisions,
     deadNodes:
       workload.kind === 'DaemonSet' && history !== 'none'
         ? await readDeadNodes(

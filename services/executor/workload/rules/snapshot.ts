@@ -19,8 +19,8 @@ export interface WorkloadSnapshot {
   pods: Pod[];
   /** Its pods that this rollout has detached from their ReplicaSets. They serve, and are not among `pods`. */
   surged: Pod[];
-  /** The pods may be from a watch, which can lag. */
-  isCached?: boolean;
+  /** The pods may be from a watch, or from a list that the pass made earlier. */
+  mayLag?: boolean;
   /** The hash of the last template that it finished. Known only from a partial step on. */
   base?: string;
   replicaSets: Workload[];
