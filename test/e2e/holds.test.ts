@@ -23,6 +23,26 @@ const observed = (web) =>
   });
 
 describe.concurrent('a hold', () => {
+  test('rollback --to a run from before a hand-back restores what the cluster came back with', async (context) => {
+    const web = await startWeb(context, 'Deployment', { replicas: 2 });
+    await web.roll({}, HOLD);
+    await isHeld(web);
+    await web.setImage('app:2');
+    await web.ends('Succeeded', { image: 'app:2' });
+    await web.roll({}, HOLD, { clusters: { names: ['none'] } });
+    await web.until('web', ({ clusters }) => expect(clusters).toEqual([]));
+    await eventually(async () => expect(marksOf(await web.get())).toEqual([]));
+    await web.roll(stepwise(1, '100%'), HOLD);
+    await isHeld(web);
+    await web.setImage('app:3');
+    await web.ends('Paused', { image: 'app:3' });
+
+    await web.command('rollback', { to: 'web-1' });
+    await web.ends('Succeeded');
+    expect((await web.get()).spec.template.spec.containers[0].image).toBe('app:2');
+    await web.settlesAt({ 'app:2': 2 });
+  });
+
   test.for(['Deployment', 'StatefulSet', 'DaemonSet'])(
     'releases a %s once every cluster waits, and can roll it back',
     async (kind, context) => {

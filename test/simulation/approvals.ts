@@ -41,7 +41,7 @@ export class Approvals {
     this.had.set(cluster, [...(this.had.get(cluster) ?? []), revision]);
   }
 
-  admitted(name: string, revision: string, dossier: Dossier, view: DecisionInput): void {
+  admitted(name: string, revision: string, dossier: Dossier, view: DecisionInput, isNew: boolean): void {
     const { fleet, rollout } = view;
     const { run } = dossier;
     if (this.had.get(name)?.at(-1) === revision) return;
@@ -54,7 +54,7 @@ export class Approvals {
       if (run.kind === 'Rollback' && (revision === 'original' || wasFinished)) continue;
       const counted = this.given.filter(
         ({ dossier: approved, principal }) =>
-          (approved === dossier || this.passesOn(approved, dossier, name, view)) &&
+          (approved === dossier || this.passesOn(approved, dossier, name, view, isNew)) &&
           isApprover(spec, principal) &&
           (spec.allowAuthor || !principal.user || this.triggerers.get(approved) !== principal.user),
       );
@@ -75,11 +75,12 @@ export class Approvals {
     { run, revisions }: Dossier,
     name: string,
     view: DecisionInput,
+    isNew: boolean,
   ): boolean {
     if (run.kind === 'Release') return false;
     if ([...approved.revisions.values()].includes(revisions.get(name) ?? '')) return true;
     const { workloads } = view.rollout.resource.spec;
-    const keepsTemplate = workloads?.hold === true && !this.had.has(name);
+    const keepsTemplate = workloads?.hold === true && isNew;
     return keepsTemplate && approved.run.desired?.specId === run.desired?.specId;
   }
 }

@@ -306,7 +306,7 @@ export class Checker implements Witness {
     const cluster = this.world.clusters.get(name);
     if (!place || !cluster) throw new Violation('order', `${name} is not of batch ${batch}`);
     this.checkGates(name, batch, dossier, view);
-    this.approvals.admitted(name, move.revision, dossier, view);
+    this.approvals.admitted(name, move.revision, dossier, view, !this.undo.tenureOf(cluster).finishedIn);
     for (const [at, { places }] of batches.slice(0, batch + 1).entries()) {
       for (const [other, { turn }] of places) {
         if ((at < batch || turn < place.turn) && !isThrough(rows.get(other), at))

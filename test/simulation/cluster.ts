@@ -276,7 +276,10 @@ export class ModelCluster {
     if (goal > had) this.wake((this.readyAtMs = clock.nowMs + this.stepMs));
     if (move.from.fence !== this.finishedFence) this.snapshots.set(move.from.revision, this.image);
     this.finishedFence = move.from.fence;
-    const restored = move.purpose === 'rollback' ? this.snapshots.get(move.revision) : undefined;
+    const original =
+      isHold(content) && move.undoesAfter && move.from.revision !== move.revision ? ORIGINAL : undefined;
+    const restored =
+      move.purpose === 'rollback' ? (this.snapshots.get(move.revision) ?? original) : undefined;
     const image =
       (content.type === 'workloads' ? imagesOf(content).web : undefined) ??
       restored ??

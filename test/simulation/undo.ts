@@ -174,7 +174,9 @@ export class Undo {
   private undoing(name: string, tenure: Tenure, undone: Dossier): Debt {
     const { run, turn } = undone;
     const { finished, halfway, movedBy } = tenure;
-    const stays = { tenure, revisions: [finished], due: halfway };
+    // A cluster that is half-way through its own rollback may be taken the rest of the way.
+    const taken = movedBy === tenure.takenBackBy ? movedBy?.revisions.get(name) : undefined;
+    const stays = { tenure, revisions: [finished, ...(taken ? [taken] : [])], due: halfway };
     if (run.kind === 'Rollback') {
       const debt = undone.debts?.get(name);
       const revision = undone.revisions.get(name);

@@ -17,9 +17,12 @@ async function* failures(simulate, seeds, tally = {}, first = 1) {
   }
 }
 
-test.for([3396, 9287, 29696, 30124, 55077])('seed %i, which a long run found, passes', async (seed) => {
-  expect(await (await buildSimulation())(seed, {})).toBeUndefined();
-});
+test.for([3396, 9287, 29696, 30124, 55077, 59617, 60837, 81644])(
+  'seed %i, which a long run found, passes',
+  async (seed) => {
+    expect(await (await buildSimulation())(seed, {})).toBeUndefined();
+  },
+);
 
 test('no seed breaks an invariant (replay one with `npm run simulate -- SEED`)', async () => {
   const tally = {};

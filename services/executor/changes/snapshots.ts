@@ -6,6 +6,8 @@ import { decodeIfAny, encode } from '../../../shared/store/records.ts';
 export interface Snapshot<T> {
   revision: string;
   fence: number;
+  /** The fence of the step that took it. The first release did not record this. */
+  takenAt?: number;
   value: T;
 }
 
@@ -13,7 +15,9 @@ export interface Snapshot<T> {
 const KEPT = 12;
 
 export function snapshotDecoder<T>(value: z.ZodType<T>): (text: string | undefined) => Snapshot<T>[] {
-  const schema = z.array(z.object({ revision: z.string(), fence: z.number(), value }));
+  const schema = z.array(
+    z.object({ revision: z.string(), fence: z.number(), takenAt: z.number().optional(), value }),
+  );
   return (text) => decodeIfAny(schema, text, 'snapshot') ?? [];
 }
 
@@ -23,14 +27,14 @@ export function snapshotDecoder<T>(value: z.ZodType<T>): (text: string | undefin
  */
 export function withSnapshot<T>(
   snapshots: Snapshot<T>[],
-  { from }: Move,
+  { from, fence: now }: Move,
   value: T,
   merge: (first: T, later: T) => T,
 ): string {
   const first = snapshots.find(({ fence }) => fence === from.fence);
   const all = [
     ...snapshots.filter((snapshot) => snapshot !== first),
-    { ...from, value: first ? merge(first.value, value) : value },
+    { ...from, takenAt: first ? first.takenAt : now, value: first ? merge(first.value, value) : value },
   ];
   return encode(
     all.filter(({ revision }, at) => at >= all.length - KEPT || (at === 0 && revision === ORIGINAL)),
@@ -57,6 +61,16 @@ export function changedSince<T>(
 ): T | undefined {
   const since = snapshots.filter(({ fence }) => fence >= undoesAfter);
   return since.length > 0 ? merged(since, merge) : undefined;
+}
+
+/** For `rollback --to`: the value from before Tideway, if the rollout first changed it after that run. */
+export function joinedSince<T>(
+  snapshots: Snapshot<T>[],
+  { undoesAfter = Infinity }: Move,
+  merge: (first: T, later: T) => T,
+): T | undefined {
+  const [{ revision, takenAt = 0 } = {}] = snapshots;
+  return revision === ORIGINAL && takenAt >= undoesAfter ? merged(snapshots, merge) : undefined;
 }
 
 function merged<T>(snapshots: Snapshot<T>[], merge: (first: T, later: T) => T): T {

@@ -14,7 +14,14 @@ import { withTemplatePatch } from '../../workload/rules/merge-template.ts';
 import { rulesOf, runningTemplate } from '../../workload/rules/next-write.ts';
 import { ownSettings } from '../../workload/rules/settings.ts';
 import { sameTemplate, templateDigest } from '../../workload/rules/snapshot.ts';
-import { changedSince, needsSnapshot, snapshotDecoder, toRestore, withSnapshot } from '../snapshots.ts';
+import {
+  changedSince,
+  joinedSince,
+  needsSnapshot,
+  snapshotDecoder,
+  toRestore,
+  withSnapshot,
+} from '../snapshots.ts';
 import {
   abandonedImages,
   EarlierTemplate,
@@ -135,8 +142,10 @@ export async function templateChangeFor(
   const snapshots = decodeSnapshots(undoing || !written ? await context.recall(field) : undefined);
   // A revision that names the workload may still have no image for a container that a later one changed.
   const later = changedSince(snapshots, move, mergeEarlier);
+  // A held template is no part of a revision, so a cluster that joined after that revision gets what it came with.
+  const original = hold ? joinedSince(snapshots, move, mergeEarlier) : undefined;
   const restore =
-    toRestore(snapshots, move, mergeEarlier) ?? (!named || (later?.images && !patch) ? later : undefined);
+    toRestore(snapshots, move, mergeEarlier) ?? (!named || (later?.images && !patch) ? later : original);
   const exact = written || hold;
   const wanted: TemplateChange = { workload, restores: restore !== undefined };
   if (restore) {
