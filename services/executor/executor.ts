@@ -5,6 +5,7 @@ import { repeat, type Service } from '../../shared/base/service.ts';
 import { addPass, addReminder, addReport, clusterQueue, PassJob } from '../../shared/queues/queues.ts';
 import { startWorker, type RunningWorker, type WorkerTuning } from '../../shared/queues/worker.ts';
 import { parseInput } from '../../shared/resources/problems.ts';
+import type { Assignment } from '../../shared/state/assignment.ts';
 import { clusterStoreOf, decodeAssignment, type LoadedAssignment } from '../../shared/store/cluster-store.ts';
 import { type Store, redisNow } from '../../shared/store/connection.ts';
 import { sendExecutorHeartbeat } from '../../shared/store/heartbeats.ts';
@@ -28,6 +29,9 @@ const HEARTBEAT_MS = 10_000;
 /** A recheck's timer is lost if the replica dies. A delayed job is its backup, and fires this much later. */
 const REMINDER_LATER_MS = 2000;
 const ROLLOUTS_AT_ONCE = 16;
+
+const assignmentIn = (text: string | undefined): Assignment | undefined =>
+  text ? decodeAssignment(text) : undefined;
 
 /** Serves one cluster's queue while the Cluster is bound to the UID that it sees. Resolves after the first heartbeat attempt. */
 export async function startExecutor(options: ExecutorOptions): Promise<Service> {
@@ -106,22 +110,23 @@ export async function startExecutor(options: ExecutorOptions): Promise<Service> 
     return { verdict, reason };
   }
 
-  async function onAssignment(rollout: string, text: string | undefined): Promise<void> {
-    if (text) await serving?.tracker.track(decodeAssignment(text));
+  async function onAssignment(rollout: string, assignment: Assignment | undefined): Promise<void> {
+    if (assignment) await serving?.tracker.track(assignment);
     else serving?.tracker.drop(rollout);
   }
 
   /** A step's notice comes before its job, so the pass's read can travel while the job is fetched. */
   async function onNotice(rollout: string, text: string): Promise<void> {
     readAhead.forget(rollout);
-    if (serving && text && decodeAssignment(text).mode === 'move') {
+    const assignment = assignmentIn(text);
+    if (serving && assignment?.mode === 'move') {
       const read = clusterStore.read(rollout, servedUid, true).then(
         (loaded) => (typeof loaded === 'object' ? { loaded, localMs: performance.now() } : undefined),
         () => undefined,
       );
       readAhead.keep(rollout, 'start', servedUid, read);
     }
-    await onAssignment(rollout, text);
+    await onAssignment(rollout, assignment);
   }
 
   /** Notices can be lost, so all assignments are also read with each heartbeat. */
@@ -129,7 +134,9 @@ export async function startExecutor(options: ExecutorOptions): Promise<Service> 
     const known = serving?.tracker.rollouts() ?? [];
     const all = new Map(Object.entries(await clusterStore.assignments()));
     const rollouts = new Set([...known, ...all.keys()]);
-    await Promise.all([...rollouts].map((rollout) => onAssignment(rollout, all.get(rollout)).catch(warn)));
+    const track = async (rollout: string): Promise<void> =>
+      onAssignment(rollout, assignmentIn(all.get(rollout)));
+    await Promise.all([...rollouts].map((rollout) => track(rollout).catch(warn)));
   }
 
   function wakeAll(): void {

@@ -65,5 +65,5 @@ export function hasChanged(observation: Observation, previous: Observation | und
     versions: undefined,
     metrics: seen.metrics?.map(({ verdict }) => verdict),
   });
-  return !previous || !same(gistOf(observation), gistOf(previous));
+  return previous?.fence !== observation.fence || !same(gistOf(observation), gistOf(previous));
 }
