@@ -35,7 +35,7 @@ export interface Commit {
   /** The serials of the runs whose RunClusters go. */
   droppedRuns: number[];
   /** After a decision on the full state: the rollout's mark if it is settled, or empty if it is not. */
-  settledAt: string | undefined;
+  mark: string | undefined;
   /** Whether to nudge the rollouts that name this one in `from` or `after`. */
   nudges: boolean;
   /** The timer job has fired or may be lost, so another must be added. */
@@ -81,7 +81,7 @@ export function commitOf(base: Pick<Commit, 'input' | 'cause' | 'decision' | 've
   const { input, decision } = base;
   const { state } = decision;
   const contents: Commit['contents'] = new Map();
-  if (!input.full) return { ...base, contents, droppedRuns: [], settledAt: undefined, nudges: false };
+  if (!input.full) return { ...base, contents, droppedRuns: [], mark: undefined, nudges: false };
   for (const [id, serial] of decision.contentUse) {
     const added = input.full.contents.has(id)
       ? undefined
@@ -98,7 +98,7 @@ export function commitOf(base: Pick<Commit, 'input' | 'cause' | 'decision' | 've
     ...base,
     contents,
     droppedRuns,
-    settledAt: settled ? settledMark(input.versions, readsLabelsOnlyToSelect(input, decision)) : '',
+    mark: settled ? settledMark(input.versions, readsLabelsOnlyToSelect(input, decision)) : '',
     nudges,
   };
 }

@@ -57,11 +57,7 @@ function assignmentWrites(keys: Keys, name: string, { assignments }: Decision): 
   });
 }
 
-function stateWrites(
-  keys: Keys,
-  name: string,
-  { decision, contents, droppedRuns, settledAt }: Commit,
-): Write[] {
+function stateWrites(keys: Keys, name: string, { decision, contents, droppedRuns, mark }: Commit): Write[] {
   const at = keys.rollout(name);
   const { state } = decision;
   const writes: Write[] = [
@@ -73,7 +69,7 @@ function stateWrites(
     ...(decision.resetDue ? [['DEL', at.due]] : []),
     ...fieldWrites(at.due, decision.due, 'scores'),
   ];
-  if (settledAt === undefined) return writes;
+  if (mark === undefined) return writes;
   return [
     ...writes,
     ...fieldWrites(at.plans, decision.plans, Plan),
@@ -83,7 +79,7 @@ function stateWrites(
       value ? ['SET', keys.content(key), encode(value)] : ['DEL', keys.content(key)],
     ),
     ...fieldWrites(at.contents, decision.contentUse, 'scores'),
-    ['HSET', keys.marks, name, settledAt],
+    ['HSET', keys.marks, name, mark],
   ];
 }
 

@@ -58,7 +58,7 @@ export class MemoryStore {
   readonly observations = new Map<string, Observation>();
   readonly events: Event[] = [];
   /** The versions at which the rollout came to rest. The sweep passes it by until they change. */
-  settledAt = '';
+  mark = '';
   gone = false;
   private version = '';
   private armedAtMs = 0;
@@ -149,7 +149,7 @@ export class MemoryStore {
       : { state: this.version ? this.state : undefined, past: this.pastRuns(), observed };
   }
 
-  private commit({ input, decision, contents, droppedRuns, settledAt, rearm }: Commit): Committed {
+  private commit({ input, decision, contents, droppedRuns, mark, rearm }: Commit): Committed {
     this.version = String(Number(this.version) + 1);
     this.state = decision.state;
     this.gone = decision.deleted;
@@ -164,13 +164,13 @@ export class MemoryStore {
     write(this.entries, decision.records);
     if (decision.resetDue) this.due.clear();
     write(this.due, decision.due);
-    if (settledAt !== undefined) {
+    if (mark !== undefined) {
       write(this.plans, decision.plans);
       write(this.past, decision.past);
       for (const serial of droppedRuns) this.rows.delete(serial);
       write(this.contents, contents);
       write(this.needed, decision.contentUse);
-      this.settledAt = settledAt;
+      this.mark = mark;
     }
 
     const firstMs = Math.min(...this.due.values());

@@ -198,7 +198,7 @@ export class World {
   }
 
   sweep(): void {
-    if (!this.redisIsDown && this.store.settledAt !== this.versions) this.settle({ type: 'sweep' });
+    if (!this.redisIsDown && this.store.mark !== this.versions) this.settle({ type: 'sweep' });
   }
 
   startSweeping(): void {
