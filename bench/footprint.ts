@@ -23,7 +23,7 @@ export function benchFootprint(): Promise<Row[]> {
     );
     let requests = 0;
     const relay = await startRelay(cluster, {
-      asked: ({ url }) => void (requests += Number(!url?.includes('watch=true'))),
+      asked: ({ url }) => void (requests += Number(url !== '/version')),
     });
     tideway.atEnd(() => relay.stop());
     const planner = await tideway.service('planner');
@@ -43,7 +43,12 @@ export function benchFootprint(): Promise<Row[]> {
     await sleep(REST.measuredMs);
     return [
       ["Executor's peak memory beside 5,000 pods", peakMiB(executor), 'MiB', 'under 90'],
-      ['Requests other than watches in a minute at rest', requests - before.requests, 'requests', 'none'],
+      [
+        'Requests in a minute at rest, other than for the version',
+        requests - before.requests,
+        'requests',
+        'none',
+      ],
       ...services.map(([name, child], at): Row => {
         const percent = (100 * (cpuMs(child) - (before.cpu[at] ?? NaN))) / REST.measuredMs;
         return [`The ${name} at rest`, percent, '% of a core', 'under 1'];

@@ -10,9 +10,9 @@ import type { ChangeSpecOf } from './content.ts';
 import { templateImages } from './images.ts';
 import type { ChangeKind, Rendering } from './kind.ts';
 import { imagesAmong, objectSetOf, objectSetTraits, variantNames } from './manifests.ts';
-import { renderObjects } from './placeholders.ts';
+import { placeholdersIn, renderObjects } from './placeholders.ts';
 import { type AddonTemplate, asRecipe, templateOf } from './recipe.ts';
-import { allObjects, objectsFor } from './variants.ts';
+import { allObjects, objectsFor, variantsFor } from './variants.ts';
 
 /** The AddonConfigs that an add-on names, copied so that later edits do not reach a run. */
 export const AddonConfigs = z.record(z.string(), z.object({ generation: z.number(), spec: AddonConfigSpec }));
@@ -98,17 +98,21 @@ function renderFor({ change, configs }: ChangeSpecOf<'addon'>, cluster: Named, d
   };
   if ((done.chars += text.length) <= MOST_WHOLE_CHARS) return { ...about, content };
 
-  // Other clusters can read the template, so it holds nothing that is for this cluster alone.
-  const shared = references.filter(({ name }) => !layers.at(-1)?.includes(name));
-  const key = JSON.stringify([about.variants, shared.map(({ name }) => name)]);
-  const made = done.templates.get(key) ?? templateOf(change, cluster, valuesOf(shared, configs));
+  // Executors read both parts. So a template holds nothing that is for one cluster, and neither holds an unused value.
+  const lists = [change, ...variantsFor(change, cluster)].map((one) => one.objects);
+  const used = Object.entries(values).filter(([name]) =>
+    lists.some((list) => placeholdersIn(list).has(name)),
+  );
+  const common = references.filter(({ name }) => !layers.at(-1)?.includes(name));
+  const commonValues = valuesOf(common, configs);
+  const shared = used.filter(([name, value]) => value === own(commonValues, name));
+  const key = JSON.stringify([about.variants, common.map(({ name }) => name), shared.map(([name]) => name)]);
+  const made = done.templates.get(key) ?? templateOf(change, lists, Object.fromEntries(shared));
   done.templates.set(key, made);
   const recipe = {
     cluster: cluster.name,
     revision: about.revision,
-    values: Object.fromEntries(
-      Object.entries(values).filter(([name, value]) => value !== own(made.template.values, name)),
-    ),
+    values: Object.fromEntries(used.filter((one) => !shared.includes(one))),
     images: imagesAmong(objects, change),
   };
   return asRecipe({ ...about, images: templateImages(content.change.objects) }, { ...made, recipe });

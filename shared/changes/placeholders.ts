@@ -42,6 +42,17 @@ function mapStrings(
   return hasPlainKeys ? withEntries(value, mapped) : mapped;
 }
 
+/** The names of the values that the objects use. */
+export const placeholdersIn = cachePerObject((objects: Manifest[]): ReadonlySet<string | undefined> => {
+  const names = new Set<string | undefined>();
+  const note = (text: string): string => {
+    for (const [, name] of text.matchAll(PLACEHOLDER)) names.add(name);
+    return text;
+  };
+  mapStrings(objects, note, note);
+  return names;
+});
+
 /** Inside a value, only the cluster's name is filled. All other braces stay text. */
 function withClusterName(value: AddonValue, cluster: string): unknown {
   const named = (text: string): string =>

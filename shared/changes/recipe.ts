@@ -3,13 +3,12 @@
 import * as z from 'zod';
 import { digest } from '../base/digest.ts';
 import { type AddonChange, AddonValue, Manifest } from '../resources/change.ts';
-import type { Named } from '../resources/match.ts';
 import { Images } from '../resources/scalars.ts';
 import type { Content, StoredContent } from './content.ts';
 import type { Rendering } from './kind.ts';
 import { objectSetOf } from './manifests.ts';
 import { renderObjects } from './placeholders.ts';
-import { lastOfEach, variantsFor } from './variants.ts';
+import { lastOfEach } from './variants.ts';
 
 const Values = z.record(z.string(), AddonValue);
 
@@ -47,11 +46,10 @@ export interface Templated {
 
 export function templateOf(
   change: AddonChange,
-  cluster: Named,
+  lists: Manifest[][],
   values: AddonTemplate['values'],
 ): Omit<Templated, 'recipe'> {
   const { namespace, prune, force, createNamespace } = change;
-  const lists = [change, ...variantsFor(change, cluster)].map(({ objects }) => objects);
   const template: AddonTemplate = {
     type: 'template',
     lists,

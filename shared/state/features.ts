@@ -19,7 +19,7 @@ export const FEATURES = [
   'Confinement',
   'Traffic',
   'WorkloadKinds',
-  /** An executor renders a revision that is stored as a recipe. No plan requires this: an older one gets it whole. */
+  /** An executor renders a revision that is stored as a recipe. Only the clusters that get one need this. */
   'Recipes',
 ] as const;
 export type Feature = (typeof FEATURES)[number];

@@ -15,6 +15,8 @@ export const Target = z.object({
   images: z.array(z.string()).optional(),
   /** The cluster never had this revision: a rollback gives it for lack of a past, or the cluster left the run. */
   untried: z.boolean().optional(),
+  /** Its revision is stored as a recipe, which its executor must be able to render. */
+  isRecipe: z.boolean().optional(),
 });
 export type Target = z.infer<typeof Target>;
 

@@ -79,24 +79,33 @@ const soakedCanary = (minSuccessTime, pace = {}) => ({
 const GATED = { batches: [{ replicas: 1 }, { replicas: '100%', breakpoint: true }] };
 
 describe.concurrent('real faults', () => {
-  test('watches at rest last for minutes, and a silent one is still replaced', async (context) => {
+  test('watches at rest stay open, and a silent server or a step has them replaced', async (context) => {
     const web = await startWorkload(context, 'Deployment');
     await web.roll({}, to('app:2'));
     await web.ends('Succeeded');
-    const seen = await relayExecutor(context, web);
+    let isSilent = false;
+    const seen = await relayExecutor(context, web, { asked: () => isSilent });
     const seconds = () =>
       seen.watches('deployments').map((url) => Number(url.searchParams.get('timeoutSeconds')));
-    await eventually(() => expect(seconds()).toHaveLength(2));
-    expect(Math.min(...seconds())).toBeGreaterThan(300);
+    await eventually(() => expect(seen.lists('/version')).toHaveLength(2));
+    expect(seconds().map((one) => one >= 180)).toEqual([true, true]);
 
+    isSilent = true;
     const replaced = seen.relay.silenceWatches();
     await web.setImage('app:3');
     await replaced;
+    await eventually(() => expect(seen.executor.ready()).toBe(false));
+    isSilent = false;
+    seen.relay.cut();
     await web.until('web', ({ clusters }) =>
       expect(JSON.stringify(clusters)).toContain('changed its template'),
     );
-    await web.client.trigger('web', to('app:unready'));
-    await eventually(() => expect(seconds().filter((one) => one < 30).length).toBeGreaterThan(1));
+
+    await eventually(() => expect(seen.executor.ready()).toBe(true));
+    void seen.relay.silenceWatches();
+    await web.client.trigger('web', to('app:4'));
+    await web.ends('Succeeded');
+    expect(Math.min(...seconds())).toBeLessThan(20);
   });
 
   test('an executor is killed 30 s into a 60 s soak and another starts: the run ends, and nothing stays paused', async (context) => {

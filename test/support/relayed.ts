@@ -14,18 +14,22 @@ export async function relayExecutor(
   const requests: URL[] = [];
   const relay = await startRelay(sharedFleet().clusters[0], {
     ...hooks,
-    asked: ({ url }) => void requests.push(new URL(url, 'http://relay')),
+    asked(request, response) {
+      requests.push(new URL(request.url, 'http://relay'));
+      return hooks.asked?.(request, response);
+    },
   });
   onTestFinished(() => relay.stop());
   await executors.get('c1').stop();
   const cluster = connectKubernetes({ kubeconfig: relay.kubeconfig, log: testLog });
-  run(await startExecutor({ store, log: testLog, name: 'c1', cluster }));
+  const executor = run(await startExecutor({ store, log: testLog, name: 'c1', cluster }));
   const matching = (plural, isWatch) =>
     requests.filter(
       ({ pathname, searchParams }) => pathname.endsWith(plural) && searchParams.has('watch') === isWatch,
     );
   return {
     relay,
+    executor,
     requests,
     /** Without those that only ask for a version to watch from. */
     lists: (plural) =>

@@ -63,9 +63,9 @@ test("a recipe gives its revision's content, and its template holds no other clu
   );
   const config = (type, values) => ({ generation: 1, spec: { type, values } });
   const configs = {
-    usual: config('auth', { TOKEN: 'shared-token' }),
-    own: config('auth', { TOKEN: 'own-token' }),
-    logs: config('logs', { LEVEL: 'info' }),
+    usual: config('token', { TOKEN: 'shared-token' }),
+    own: config('token', { TOKEN: 'own-token', UNUSED: 'private' }),
+    logs: config('logs', { LEVEL: 'info', OF_OTHER_VARIANT: 'secret', TOKEN: 'replaced' }),
   };
   const render = rendererOf({ type: 'addon', change, configs });
   const renderings = NAMES.map((name) => render({ name }));
@@ -94,6 +94,15 @@ describe('a large add-on that differs in each cluster', () => {
     expect(story.wait('1h').run).toMatchObject({ kind: 'Rollback', phase: 'Succeeded' });
     const { objects } = story.store.content(story.store.assignments.get('c21').content).change;
     expect([objects[0].data.version, objects[0].data.file.slice(0, 5)]).toEqual(['3', 'c21 x']);
+  });
+
+  test('waits for a cluster whose executor cannot read the recipe that it goes back to', () => {
+    const story = new Story(NAMES.join(' '));
+    for (const version of ['1', '2']) story.apply({ addon: largeAddon(version) }).wait('1h');
+    for (const name of ['c10', 'c21']) story.cluster(name).replaceExecutor([]);
+    story.wait('1m').command('rollback');
+    const waiting = story.wait('1m').run.clusters.filter(({ state }) => state !== 'Succeeded');
+    expect(waiting).toMatchObject([{ name: 'c21', reasonCode: 'ExecutorTooOld' }]);
   });
 
   test('is stored whole for a cluster whose executor is older', () => {

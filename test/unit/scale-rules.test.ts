@@ -46,7 +46,9 @@ test.for([0, 3])(
 describe('an idle rollout that follows its clusters', () => {
   const names = Array.from({ length: 50 }, (_, at) => `c${at + 10}`);
   function counting(spec) {
-    const story = new Story(names.join(' ')).apply(spec).wait('1m');
+    const story = new Story(names.join(' '));
+    for (const name of names) story.cluster(name).editSource('v1', 'none');
+    story.apply(spec).wait('1m');
     const read = { rows: 0 };
     story.onCommit = ({ clusters }) => (read.rows += clusters.size);
     return { story, read };

@@ -26,12 +26,16 @@ export interface Listener<T extends KubeObject = KubeObject> {
  * The server ends each watch after about this long, so one that stays open much longer is dead. Each request is a line
  * in the cluster's audit log, so a watch at rest lasts for minutes.
  */
-const WATCH_SECONDS = { busy: 15, atRest: 450 };
+const WATCH_SECONDS = { busy: 15, atRest: 180 };
 const OVERDUE_MS = 3000;
-/** The server sends a bookmark every minute, which is how a long watch shows that it is alive. */
-const LONGEST_SILENCE_MS = 70_000;
+/** A quiet watch carries nothing, not even bookmarks. So at rest the server is asked for its version, which audit policies leave out. */
+const PROBE = { everyMs: 15_000, timeoutMs: 7000 };
+/** Finds a peer that has gone, though not a proxy that has stopped passing data. */
+const TCP_KEEP_ALIVE_MS = 15_000;
 const LOOK_EVERY_MS = 2500;
 const BACK_OFF_MS = { first: 100, longest: 3000, refused: 10_000 };
+
+const ENDED = new Error('the watch was ended');
 
 interface WatchEvent<T> {
   type: string;
@@ -45,6 +49,8 @@ interface WatchEvent<T> {
 export class Watches {
   private alive = false;
   private warned = false;
+  /** What fails each long stream that is open. */
+  private readonly longStreams = new Set<(error: unknown) => void>();
   onSync: () => void = () => {};
 
   constructor(
@@ -64,6 +70,15 @@ export class Watches {
     if (was || !this.alive) return;
     this.log.info('the watches are in sync');
     this.onSync();
+  }
+
+  /** If the server does not answer, no long watch can be trusted. */
+  private async probe(signal: AbortSignal): Promise<void> {
+    try {
+      await this.kube.send({ path: '/version', timeoutMs: PROBE.timeoutMs, optional: true, signal });
+    } catch (error) {
+      if (!hasStatus(error, 403, 404, 429)) for (const fail of this.longStreams) fail(error);
+    }
   }
 
   /** Below the depth of `objects`, only the version is of use. */
@@ -94,10 +109,12 @@ export class Watches {
     const seconds = Math.floor(WATCH_SECONDS[isLong ? 'atRest' : 'busy'] * (1 + Math.random() / 3));
     const query = { watch: 'true', allowWatchBookmarks: 'true', timeoutSeconds: String(seconds) };
     const stream = new AbortController();
-    const end = (): void => stream.abort();
-    let heardAtMs = performance.now();
-    const isSilent = (): boolean => performance.now() - heardAtMs > LONGEST_SILENCE_MS;
-    const looks = isLong ? setInterval(() => (isSilent() || !isAtRest()) && end(), LOOK_EVERY_MS) : undefined;
+    const end = (): void => stream.abort(ENDED);
+    const fail = (error: unknown): void => stream.abort(error);
+    const timers = isLong ? [setInterval(() => isAtRest() || end(), LOOK_EVERY_MS)] : [];
+    if (isLong) this.longStreams.add(fail);
+    if (isLong && depth === 'liveness')
+      timers.push(setInterval(() => void this.probe(signal), PROBE.everyMs));
     signal.addEventListener('abort', end);
     try {
       signal.throwIfAborted();
@@ -108,19 +125,19 @@ export class Watches {
         timeoutMs: seconds * 1000 + OVERDUE_MS,
         signal: stream.signal,
       });
+      response.socket.setKeepAlive(true, TCP_KEEP_ALIVE_MS);
       yield undefined;
       let rest = '';
       for await (const chunk of response.setEncoding('utf8')) {
-        heardAtMs = performance.now();
         const lines = `${rest}${chunk}`.split('\n');
         rest = lines.pop() ?? '';
         for (const line of lines) if (line) yield JSON.parse(line);
       }
     } catch (error) {
-      if (isSilent()) throw new KubeError(0, 'the watch has fallen silent');
-      if (!stream.signal.aborted) throw error;
+      if (stream.signal.reason !== ENDED) throw stream.signal.reason ?? error;
     } finally {
-      clearInterval(looks);
+      for (const timer of timers) clearInterval(timer);
+      this.longStreams.delete(fail);
       signal.removeEventListener('abort', end);
     }
   }

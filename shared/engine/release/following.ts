@@ -46,10 +46,12 @@ function follow(changes: ChangeSet, name: string, cluster: ClusterInput): boolea
   // The timer that ends the wait looks at every cluster.
   if (whyIdle(changes) === 'Settling') return !isNewCluster(record);
   // Only the first cluster to wait, and the last, change what is due.
-  const hasGained = followed && followed.waiting !== 'none' && record.followed?.waiting !== 'all';
   const { behind } = state.following ?? {};
-  if (!hasGained || !(behind || whyIdle(changes) === 'WorkloadsWaiting') || !changes.spec.workloads)
-    return false;
+  const before = record.followed?.waiting ?? 'none';
+  const isUnaffected = behind
+    ? before !== 'all'
+    : before === 'none' && whyIdle(changes) === 'WorkloadsWaiting';
+  if (!followed || followed.waiting === 'none' || !isUnaffected || !changes.spec.workloads) return false;
   updateRecord(changes, name, { followed });
   if (!behind || followed.waiting !== 'all') return true;
   const left = { count: behind.count - 1, names: behind.names.filter((one) => one !== name) };

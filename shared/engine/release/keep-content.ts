@@ -1,5 +1,6 @@
 // Stores the content of revisions, and keeps each template for as long as a recipe needs it.
 import type { Rendering } from '../../changes/kind.ts';
+import type { Plan, Target } from '../../state/plan.ts';
 import { contentKey, linkOf, parseLink } from '../../state/rollout-state.ts';
 import { type ChangeSet, clusterIn, fullStateOf } from '../change-set.ts';
 
@@ -18,6 +19,15 @@ export function keepContent(changes: ChangeSet, rendering: Rendering, cluster: s
   changes.contents.set(revision, { ...recipe, type: 'recipe', template: contentKey(changes.state, id) });
   changes.contents.set(id, template);
   changes.contentUse.set(id, UNTIL_UNLINKED).set(linkOf(revision, id), UNTIL_UNLINKED);
+}
+
+export function withRecipesMarked(changes: ChangeSet, plan: Plan): Plan {
+  const links = [...fullStateOf(changes).contents.keys(), ...changes.contentUse.keys()];
+  const linked = new Set(links.flatMap((id) => parseLink(id)?.revision ?? []));
+  const isRecipe = ({ revision }: Target): boolean =>
+    linked.has(revision) && changes.contents.get(revision)?.type !== 'manifests';
+  const targets = plan.targets.map((target) => (isRecipe(target) ? { ...target, isRecipe: true } : target));
+  return { ...plan, targets };
 }
 
 /** Call once the decision has settled which revisions stay. */

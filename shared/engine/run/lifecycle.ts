@@ -11,6 +11,7 @@ import { clusterIn, pastRuns, planOf, recordEvent, type ChangeSet } from '../cha
 import { hasFinished } from '../cluster-input.ts';
 import { approvedWithout } from '../gates/approval.ts';
 import { desiredSpec } from '../release/desired.ts';
+import { withRecipesMarked } from '../release/keep-content.ts';
 import { keepResult } from '../release/keep-result.ts';
 import { batchesToMatch, hasPodBatches } from './check.ts';
 import { acceptAsFinished, hasRevision } from './confirm.ts';
@@ -53,7 +54,7 @@ export function createRun(changes: ChangeSet, plan: Plan, { checks, ...request }
     id,
     triggered: request.triggered ?? false,
     ignoreWindows: request.ignoreWindows ?? false,
-    plan: storePlan(changes, plan),
+    plan: storePlan(changes, withRecipesMarked(changes, plan)),
     revision: revisions.length === 1 ? (revisions[0] ?? '') : digest(revisions),
     phase: 'Queued',
     createdAtMs: changes.nowMs,

@@ -99,8 +99,9 @@ export function waitIfOffline(step: StepInput): Transition | undefined {
 }
 
 /** The features that the run requires, and that the cluster's executors have not said they have. */
-export function featuresLacked({ plan, cluster }: StepInput): string[] {
-  return missingFeatures(plan.requires, cluster.heartbeat?.features);
+export function featuresLacked({ plan, target, cluster }: StepInput): string[] {
+  const required = target.isRecipe ? [...(plan.requires ?? []), 'Recipes'] : plan.requires;
+  return missingFeatures(required, cluster.heartbeat?.features);
 }
 
 /** The wait of a cluster that lacks an approval. It is asked for even while the cluster is closed or offline. */
