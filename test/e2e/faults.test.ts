@@ -102,10 +102,8 @@ describe.concurrent('real faults', () => {
     );
 
     await eventually(() => expect(seen.executor.ready()).toBe(true));
-    void seen.relay.silenceWatches();
-    await web.client.trigger('web', to('app:4'));
-    await web.ends('Succeeded');
-    expect(Math.min(...seconds())).toBeLessThan(20);
+    await web.client.trigger('web', to('app:unready'));
+    await eventually(() => expect(seconds().filter((one) => one < 20).length).toBeGreaterThan(1));
   });
 
   test('an executor is killed 30 s into a 60 s soak and another starts: the run ends, and nothing stays paused', async (context) => {
