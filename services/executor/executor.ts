@@ -95,10 +95,11 @@ export async function startExecutor(options: ExecutorOptions): Promise<Service> 
       (changed || confirm) && addReport(store, { cluster: name, rollout }),
     ]);
     if (previousText === undefined) return undefined;
-    // A pulse that this pass has left for the watch to make is fenced by its observation too.
-    Object.assign(loaded, { previousText, isReadAhead: true });
+    // A pulse that this pass has left for the watch is refused, unless its `progressing` is still the last word.
+    loaded.isReadAhead = true;
     if (loaded.assignment.mode === 'move' && verdict === 'progressing') {
-      const next = { ...loaded, previous: observation, previousText, memory: undefined };
+      loaded.previousText = previousText;
+      const next = { ...loaded, previous: observation, memory: undefined };
       readAhead.keep(rollout, 'end', uid, Promise.resolve({ loaded: next, localMs }));
     }
     if (recheckMs !== undefined) {

@@ -1,6 +1,7 @@
 import { refuse } from '../base/errors.ts';
 import { runProcedure } from '../base/procedure.ts';
 import { byText } from '../base/values.ts';
+import { wholeContent } from '../changes/recipe.ts';
 import { imagesOf } from '../changes/registry.ts';
 import { decide } from '../engine/decide.ts';
 import { emptyCache, load } from '../engine/load.ts';
@@ -8,14 +9,13 @@ import { resolveBatch, targetOf } from '../engine/plan/batches.ts';
 import { wouldSupersede } from '../engine/run/queue.ts';
 import { parseInput } from '../resources/problems.ts';
 import { Trigger, type TriggerOptions } from '../resources/requests.ts';
+import { contentKey } from '../state/rollout-state.ts';
 import type { Store } from '../store/connection.ts';
 import { notFound } from '../store/resources.ts';
 import { rolloutStorage } from '../store/rollout-storage.ts';
 import { diffClusters, givenBeforeNextRun } from './diff.ts';
 import { batchShapes } from './run-status.ts';
 import type { TriggerPreview } from './version-views.ts';
-import { wholeContent } from '../changes/recipe.ts';
-import { contentKey } from '../state/rollout-state.ts';
 
 /** The planner's own decision on a trigger, made here and not committed. */
 export async function previewTrigger(

@@ -10,6 +10,7 @@ import { changeSpecOf, rendererOf, traitsOf } from '../changes/registry.ts';
 import { buildPlan, checkStrategyFits, selectedClusters } from '../engine/plan/build.ts';
 import { desiredSpecFrom, livePin } from '../engine/release/desired.ts';
 import { unreadableUsedBy, usesResource } from '../engine/release/unreadable-resources.ts';
+import type { Named } from '../resources/match.ts';
 import { locate, parseResources, refuseAll, type Source } from '../resources/parse.ts';
 import {
   fitsTraffic,
@@ -36,7 +37,6 @@ import { readDesiredSpec } from './desired-spec.ts';
 import { type Action, changeOf, resourceWarnings, withChanges } from './stored-changes.ts';
 import { noteTransfers } from './transfers.ts';
 import { checkUpstreams, readSpecsAround } from './upstream-checks.ts';
-import type { Named } from '../resources/match.ts';
 
 /** What applying some valid resources would do. */
 export interface ValidatedApply {

@@ -29,7 +29,7 @@ export const ClusterRecord = z.object({
   binding: z.string().optional(),
   /** The last breach of the bound on new pods that an event has reported. */
   exposure: z.string().optional(),
-  /** What an idle rollout last took note of, of a change that is made in the cluster. */
+  /** The held template or followed config that an idle rollout last saw there. */
   followed: z.object({ digest: z.string(), waiting: z.string() }).optional(),
   /** The routes that runs may have changed since it last finished one. */
   routes: z.array(Traffic).optional(),

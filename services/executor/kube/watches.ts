@@ -28,7 +28,7 @@ export interface Listener<T extends KubeObject = KubeObject> {
  */
 const WATCH_SECONDS = { busy: 15, atRest: 180 };
 const OVERDUE_MS = 3000;
-/** A quiet watch carries nothing, not even bookmarks. So at rest the server is asked for its version, which audit policies leave out. */
+/** A quiet watch carries nothing, not even bookmarks. So at rest the server is asked for its version. */
 const PROBE = { everyMs: 15_000, timeoutMs: 7000 };
 /** Finds a peer that has gone, though not a proxy that has stopped passing data. */
 const TCP_KEEP_ALIVE_MS = 15_000;

@@ -33,10 +33,9 @@ export const AUTOMATIC = 'tideway';
 export const MOST_IMAGES = 50;
 
 export function deliveredImages(rendering: Rendering): string[] {
-  const { content } = rendering.images ? {} : rendering;
-  const images =
-    rendering.images ?? (content?.type === 'manifests' ? templateImages(content.change.objects) : []);
-  return images.slice(0, MOST_IMAGES);
+  if (rendering.images) return rendering.images.slice(0, MOST_IMAGES);
+  const { content } = rendering;
+  return content.type === 'manifests' ? templateImages(content.change.objects).slice(0, MOST_IMAGES) : [];
 }
 
 /** A table shows only two of a run's images, so a longer list begins with those that `before` lacks. */
