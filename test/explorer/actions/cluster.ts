@@ -1,4 +1,5 @@
 // What a cluster does by itself.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { hasStatus } from '../../../sandbox/api.ts';
 import { NODES } from '../rig.ts';
 import { type Pod, SICK } from '../witness/objects.ts';
@@ -10,6 +11,27 @@ import { action, drawCluster, webIn } from './action.ts';
 /** The pod may be gone already, or a budget may protect it. */
 const unlessSpared = (error: unknown) =>
   hasStatus(error, 404, 409, 422, 429) ? undefined : Promise.reject(error);
+
+/**
+ * A budget lists evicted pods by name. If its controller first looks when a namesake is there already, it counts that
+ * pod as down for two minutes. Only an entry that is no newer than the pod is removed: a newer one is a wasted eviction.
+ */
+async function unstallBudget(world: World, cluster: string, path: string): Promise<void> {
+  const api = world.api(cluster);
+  for (let before = {}; ; await sleep(6000, undefined, { ref: false })) {
+    const { disruptedPods = {} } = (await api.get(path)).status;
+    for (const [name, evictedAt] of Object.entries<string>(disruptedPods)) {
+      if (before[name] !== evictedAt) continue;
+      const pod = await api.get(pathOf('Pod', world.namespace, name)).catch(unlessSpared);
+      if (!pod || pod.metadata.creationTimestamp < evictedAt) continue;
+      world.say(
+        `take ${name} off the budget's evicted pods in ${cluster}, since Kubernetes missed its going`,
+      );
+      await api.patch(`${path}/status`, { status: { disruptedPods: { [name]: null } } });
+    }
+    before = disruptedPods;
+  }
+}
 
 const podPath = (world: World, { name }: Pod) => pathOf('Pod', world.namespace, name);
 
@@ -141,6 +163,9 @@ export const CLUSTER = {
         spec: { selector: { matchLabels: { app: 'web' } }, ...limit },
       };
       for (const cluster of CLUSTERS) await world.api(cluster).post(path, budget).catch(unlessSpared);
+      if (world.setup.shape.kind !== 'StatefulSet') return;
+      // It ends when the namespace is gone.
+      for (const cluster of CLUSTERS) unstallBudget(world, cluster, `${path}/web`).catch(() => {});
     },
   }),
   lateControllers: action({
