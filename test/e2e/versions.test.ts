@@ -4,7 +4,7 @@ import { FILE, conf, mounting } from '../support/config.ts';
 import { eventually } from '../support/eventually.ts';
 import { job } from '../support/hooks.ts';
 import { createReady, daemonSet, deployment, kube, statefulSet } from '../support/kube.ts';
-import { configMap, web } from '../support/manifests.ts';
+import { configMap, startDelivery, web } from '../support/manifests.ts';
 import { FLEET, only, startReleases } from '../support/releases.ts';
 import { stepwise } from '../support/workloads.ts';
 
@@ -12,6 +12,25 @@ const WEBS = ['c1/web', 'c2/web', 'c3/web'];
 const secret = (name, stringData) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData });
 
 describe.concurrent('versions', () => {
+  test('follow a delivered workload that its owner has made again', async (context) => {
+    const app = await startDelivery(context);
+    const runs = (expected) =>
+      eventually(
+        async () => {
+          const { items } = await app.client.versions({ rollout: 'app' });
+          expect(items.flatMap(({ images }) => images)).toMatchObject(expected);
+        },
+        { timeoutMs: 30_000 },
+      );
+    await app.deliver([web('app:1')]);
+    await app.remove(web('app:1'));
+    await runs([]);
+    await app.create(web('app:2'));
+    await runs([{ image: 'app:2', pods: 1 }]);
+    await app.edit(web('app:2'), { spec: { replicas: 2 } });
+    await runs([{ image: 'app:2', pods: 2 }]);
+  });
+
   test('agree with the pods before any run, with three versions live, and after edits by others', async (context) => {
     const app = await startReleases(context);
     const { client, namespace } = app;

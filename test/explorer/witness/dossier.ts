@@ -62,7 +62,7 @@ export class Dossier {
   readonly returns = new Map<string, string>();
   /** For a partial rollback that was asked for: the one cluster that it is for, if any, and whether all was at rest. */
   readonly partials = new Map<string, { cluster?: string; fromRest: boolean }>();
-  private readonly contents = new Map<string, { tag?: string; workloads: string[] }>();
+  private readonly contents = new Map<string, { tag?: string; workloads: string[]; selector?: true }>();
   private readonly standings = new Map<string, Standing>();
   private readAtRv = 0;
 
@@ -87,6 +87,13 @@ export class Dossier {
 
   workloadsFor(row: Row): string[] {
     return this.contents.get(row.revision)?.workloads ?? this.rollout.workloads;
+  }
+
+  /** A selector asks for no workload by name, so one that is absent is no part of the run. */
+  choseBySelector({ run, cluster }: Finish): boolean {
+    return run.clusters.some(
+      ({ name, revision }) => name === cluster && this.contents.get(revision)?.selector,
+    );
   }
 
   /** The tags among these images that are of the rollout's container. */
@@ -162,11 +169,12 @@ export class Dossier {
 
   // The status is read after each edit, so a revision that is new is of the spec as it stands.
   private learnContent(run: Run, row: Row): void {
-    const { change, tag, workloads } = this.rollout;
+    const { change, tag, workloads, selector } = this.rollout;
     const tags = change === 'images' || change === 'hold' ? this.tagsIn(row.images ?? run.images) : [tag];
     this.contents.set(row.revision, {
       tag: tags.length === 1 ? tags[0] : undefined,
       workloads: [...workloads],
+      selector,
     });
   }
 

@@ -44,6 +44,8 @@ export interface Rollout {
   tag?: string;
   clusters: string[];
   workloads: string[];
+  /** It chooses its workloads by a selector. */
+  selector?: true;
   disabled: boolean;
   parallel: boolean;
 }

@@ -10,7 +10,7 @@ function* falseFinishes(found: Case, dossier: Dossier) {
     if (finish.checked || finish.run.kind === 'Rollback') continue;
     // A config needs no workload.
     const absent = !found.scene.workload(finish) || found.span.has(finish, ['deleted']);
-    if (dossier.rollout.change === 'config' && absent) continue;
+    if (absent && (dossier.rollout.change === 'config' || dossier.choseBySelector(finish))) continue;
     const completed = completedIn(found, dossier, finish).map(withoutMarks);
     if (completed.some((tag) => finish.tags.length === 0 || finish.tags.includes(tag))) continue;
     const have = describePods(dossier.rollout, found.scene.pods(finish));

@@ -20,12 +20,19 @@ import { dryRunManifests } from './dry-run.ts';
 import { readInventory } from './inventory.ts';
 import { followJob } from './jobs.ts';
 import { keepAll, keepEach, keptEarlier, workloadsIn } from './keep.ts';
-import { byScope, LiveObjects, locate, ownedBy, type ManifestsClient } from './live-objects.ts';
+import {
+  byScope,
+  LiveObjects,
+  locate,
+  ownedBy,
+  type ManifestItem,
+  type ManifestsClient,
+} from './live-objects.ts';
 import { prune } from './prune.ts';
 import { oldPodsWarning } from './rules/health.ts';
-import { driftOf } from './rules/inventory-entry.ts';
+import { driftOf, isOwned } from './rules/inventory-entry.ts';
 
-const ABSENT_RECHECK_MS = 5000;
+const UNLABELLED_RECHECK_MS = 5000;
 
 /** What the server refuses fails its own cluster in its turn. A check looks only at how the batches fit. */
 async function check(objects: LiveObjects, steps: Step[]): Promise<PassResult> {
@@ -58,8 +65,9 @@ async function rest(objects: LiveObjects, finished: boolean): Promise<PassResult
   const outdated = workloadsIn(items).map((one) => ({ title: titleOf(one), warning: oldPodsWarning(one) }));
   const result = combineResults([...kept, ...outdated]);
   // One that its owner makes again lacks the label that the watch selects by.
-  if (items.some(({ manifest, live, entry }) => entry && !live && isWorkload(manifest) && !isHook(manifest)))
-    result.recheckMs ??= ABSENT_RECHECK_MS;
+  const isUnwatched = ({ manifest, live, entry }: ManifestItem): boolean =>
+    entry !== undefined && !isOwned(live, client.assignment) && isWorkload(manifest) && !isHook(manifest);
+  if (items.some(isUnwatched)) result.recheckMs ??= UNLABELLED_RECHECK_MS;
   for (const item of items) await followJob(objects, item);
   if (!finished) return { ...result, lasting: keptEarlier(client) };
   const ordinary = items.filter(({ manifest }) => !isHook(manifest));
