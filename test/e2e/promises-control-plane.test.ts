@@ -16,6 +16,7 @@ import { eventually } from '../support/eventually.ts';
 import { startInstallation, testLog } from '../support/installation.ts';
 import { createNamespace, createReady, deployment, kube, uniqueName, workloadPath } from '../support/kube.ts';
 import { configMap, definition, deliveryOn } from '../support/manifests.ts';
+import { startDelivery } from '../support/manifests.ts';
 import { limits, marksOf, startWeb, stepwise, to } from '../support/workloads.ts';
 
 let cluster;
@@ -53,6 +54,21 @@ describe.concurrent('among late controllers and admission webhooks', () => {
     expect(pods.mostWithImage('app:2')).toBe(5);
     expect(run.clusters[0].workloads).toMatchObject([{ goal: 5, updated: 5, ready: 5 }]);
     await web.settlesAt({ 'app:1': 5, 'app:2': 5 });
+  });
+
+  test('a delivered Deployment that its owner has just made again gets its first pods before a batch', async (context) => {
+    const app = await startDelivery(context);
+    const version = (image) => deployment({ name: 'web', image, replicas: 3 });
+    await app.deliver([version('app:1')]);
+    cluster.delayControllers(app.namespace, 60_000);
+    await app.remove(version('app:1'));
+    await app.create(version('app:1'));
+    const pods = await app.record();
+    await app.start([version('app:2')], { strategy: stepwise(1, '100%'), change: { force: true } });
+    await app.until('app', ({ run }) => expect(run.clusters[0].reason).toContain('has not acted yet'));
+    cluster.delayControllers(app.namespace, 0);
+    await app.ends('Paused');
+    expect(pods.mostWithImage('app:2')).toBe(1);
   });
 
   test('held Deployments that are deleted and created again get their pods', async (context) => {

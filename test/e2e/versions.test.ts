@@ -22,7 +22,9 @@ describe.concurrent('versions', () => {
         },
         { timeoutMs: 30_000 },
       );
-    await app.deliver([web('app:1')]);
+    await app.deliver([web('app:1', { replicas: 2 })]);
+    await app.deliver([web('app:3', { replicas: 2 })], { strategy: stepwise(1, '100%') }, 'Paused');
+    await app.command('cancel', 'Canceled');
     await app.remove(web('app:1'));
     await runs([]);
     await app.create(web('app:2'));

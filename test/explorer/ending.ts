@@ -4,6 +4,7 @@ import { command } from './actions/commands.ts';
 import { unfreeze } from './actions/freezes.ts';
 import { release } from './actions/user.ts';
 import { persist } from './installation.ts';
+import { UNHELD } from './manifests.ts';
 import { lacksVerdict } from './witness/analysis.ts';
 import type { Case } from './witness/case.ts';
 import type { Workload } from './witness/objects.ts';
@@ -61,11 +62,18 @@ async function approveAll(world: World): Promise<void> {
 }
 
 /** The workloads are as their owner set them, apart from their size and template. */
-function* borrowed(world: World, { scene, places }: Case, promise: Finding['promise']): Generator<Finding> {
+function* borrowed(
+  world: World,
+  { scene, places, disturbances }: Case,
+  promise: Finding['promise'],
+): Generator<Finding> {
   for (const place of places) {
     const now = scene.workload(place);
     const made = world.recording.writes.find((write) => write.uid === now?.uid) as Workload;
-    if (now && now.settings !== made.settings)
+    // What another writer spells out becomes the owner's. For the built-in kinds, that is the default anyway.
+    const wasResumed = disturbances.some((one) => keyOf(one) === keyOf(place) && one.what === 'resumed');
+    const isAsResumed = wasResumed && now?.settings === JSON.stringify(UNHELD.CollaSet);
+    if (now && now.settings !== made.settings && !isAsResumed)
       yield {
         promise,
         message: `${keyOf(place)} is left with ${now.settings}, and its owner had ${made.settings}`,

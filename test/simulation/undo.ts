@@ -177,6 +177,11 @@ export class Undo {
     // A cluster that is half-way through its own rollback may be taken the rest of the way.
     const taken = movedBy === tenure.takenBackBy ? movedBy?.revisions.get(name) : undefined;
     const stays = { tenure, revisions: [finished, ...(taken ? [taken] : [])], due: halfway };
+    // What it had before the undone run may be the very revision that was taken back.
+    const back =
+      tenure.takenBackBy && tenure.takenBackBy.turn > turn && tenure.takenBackBy.revisions.get(name);
+    if (back && (run.kind !== 'Rollback' || undone.revisions.has(name)))
+      return { tenure, revisions: [back], due: halfway || finished !== back };
     if (run.kind === 'Rollback') {
       const debt = undone.debts?.get(name);
       const revision = undone.revisions.get(name);
@@ -184,10 +189,6 @@ export class Undo {
       if (debt?.tenure !== tenure) return { tenure, revisions: undefined, due: halfway };
       return { ...debt, due: halfway || (debt.due && finished !== revision) };
     }
-    // What it had before the undone run may be the very revision that was taken back.
-    const back =
-      tenure.takenBackBy && tenure.takenBackBy.turn > turn && tenure.takenBackBy.revisions.get(name);
-    if (back) return { tenure, revisions: [back], due: halfway || finished !== back };
     const had = undone.touched.get(name);
     if (had?.tenure === tenure)
       return { tenure, revisions: [had.revision], due: halfway || undone.written.has(tenure) };

@@ -172,6 +172,13 @@ describe('a rollback of a superseded run', () => {
     expect(() => superseded([{}]).command('rollback', { run: 'web-2' })).toThrow(refusal('RunOvertaken'));
   });
 
+  test('is not undone by resuming the rollback of the newer run, which came before it', () => {
+    const story = takeBack(superseded([{ replicas: 1 }, { breakpoint: true }]));
+    expect(story.pods).toBe('a:v2 b:v1 c:v1');
+    expect(takeBack(story, { run: 'web-2' }).pods).toBe('a:v1 b:v1 c:v1');
+    expect(() => story.command('rollback')).toThrow(refusal('RollbackComplete'));
+  });
+
   test('is not undone by a rollback of the newer run', () => {
     const story = superseded([{ replicas: 1 }, { breakpoint: true }]);
     expect(takeBack(story, { run: 'web-2' }).pods).toBe('a:v1 b:v1 c:v3*1');

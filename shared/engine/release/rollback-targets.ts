@@ -40,12 +40,14 @@ function releaseBeforeRun(
   { inRun, record }: ClusterInput,
 ): Release | undefined | false {
   const planned = targetOf(plan, name);
+  // What it had before this run, or got from it, may be the very revision that was taken back since.
+  const takenBackTo = record?.undone && record.undone.serial > run.serial ? record.undone.release : undefined;
   if (run.kind === 'Rollback') {
     // What is left of a rollback that was cut short.
-    if (planned && !restsOn(record, planned.revision)) return releaseOf(run, planned);
-  } else if (record?.undone && record.undone.serial > run.serial) {
-    // What it had before this run may be the very revision that was taken back.
-    return record.undone.release;
+    const release = planned && (takenBackTo ?? releaseOf(run, planned));
+    if (release && !restsOn(record, release.revision)) return release;
+  } else if (takenBackTo) {
+    return takenBackTo;
   } else if (inRun?.touched) {
     const { from: revision, configs, images, fence } = inRun.touched;
     const isPast =

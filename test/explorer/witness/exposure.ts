@@ -71,7 +71,8 @@ function excused(found: Case, { rollout }: Dossier, place: Place, rv: number): n
   }
   if (shape.kind === 'DaemonSet') return added + lost;
   if (added > 0 && Math.min(...span.sizes(place, rv)) <= 1) return Infinity;
-  if (shape.kind === 'Deployment') return added;
+  // A custom kind's partition counts its old pods, so the pods that a scale adds are new.
+  if (shape.kind === 'Deployment' || isCustom(found)) return added;
   const inMidStep = dossiers.some(({ admissions }) => admissions.some(({ partial }) => !partial));
   return inMidStep ? added : 0;
 }

@@ -2,8 +2,8 @@
 import { lacksVerdict } from './analysis.ts';
 import type { Case, Check } from './case.ts';
 import type { Dossier } from './dossier.ts';
-import type { Scene } from './scene.ts';
-import { type Place, type Row, type Run, failsHook, isActive, isBroken, keyOf } from './terms.ts';
+import { type Scene, tagIn } from './scene.ts';
+import { type Place, type Row, type Run, failsHook, isActive, isBroken, isCustom, keyOf } from './terms.ts';
 
 /** Longer deadlines are never reached in a sequence. */
 const SHORT_DEADLINE_MS = 60_000;
@@ -46,6 +46,18 @@ function bringsBroken(dossier: Dossier): boolean {
   return dossier.status.run?.clusters.some((row) => isBroken(dossier.tagFor(row))) ?? false;
 }
 
+/**
+ * Every pod of a custom kind can break at once, and then nothing holds it. So it can be handed back, which forgets its
+ * past, and a second rollout can take a turn on it, whose rollback does not mend the first one's container.
+ */
+function cannotUndo({ scene, disturbances }: Case, { rollout, status }: Dossier, places: Place[]): boolean {
+  const isOthers = places.every((place) => scene.pods(place).every((pod) => !isBroken(tagIn(rollout, pod))));
+  const wasForgotten = disturbances.some(
+    ({ cluster, what }) => what === 'unselected' && cluster === places[0]?.cluster,
+  );
+  return status.run?.kind === 'Rollback' && (isOthers || wasForgotten);
+}
+
 /** Whether a cluster in a live run can go no further without a person. */
 function isStuck(found: Case, dossier: Dossier, row: Row, seen: Dossier[]): boolean {
   if (row.reasonCode === 'TrafficSettling') return false;
@@ -72,6 +84,7 @@ function isStuck(found: Case, dossier: Dossier, row: Row, seen: Dossier[]): bool
   // The other rollout's fix for them may wait for a person.
   if (doomed && found.dossiers.some((one) => one !== dossier && one.status.run?.phase === 'Paused'))
     return true;
+  if (doomed && isCustom(found) && cannotUndo(found, dossier, places)) return true;
   // Once all is healed, a rollback or a good release must replace broken pods.
   if (doomed && (!found.healed || found.dossiers.some(bringsBroken))) return true;
   return run!.phase === 'Paused' && !/breakpoint|paused by|disabled/i.test(run!.reason);

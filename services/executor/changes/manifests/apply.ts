@@ -1,11 +1,12 @@
 import { valueAt } from '../../../../shared/base/values.ts';
 import { inTiers } from '../../../../shared/changes/apply-order.ts';
+import { titleOf } from '../../../../shared/changes/object-identity.ts';
 import { ORIGINAL, type Move, type Step } from '../../../../shared/state/assignment.ts';
 import { hasStatus, KubeError, withObjectName } from '../../kube/errors.ts';
 import { releaseFieldsPatch } from '../../kube/field-managers.ts';
 import { scopeOf } from '../../kube/paths.ts';
 import { KubeWriter } from '../../kube/writer.ts';
-import { EndPass } from '../../pass/cluster-driver.ts';
+import { EndPass, UNWATCHED_RECHECK_MS } from '../../pass/cluster-driver.ts';
 import { LABEL, stampOf } from '../../pass/labels.ts';
 import { moveWorkload } from '../../workload/move.ts';
 import { mapRequests } from '../../workload/read.ts';
@@ -125,6 +126,16 @@ export class Applier {
       }),
     );
     for (const item of due) refuseIfUnbatchable(this.move.steps, item, this.dryRuns.get(item.identity));
+    for (const item of due) this.awaitFirstPods(item);
+  }
+
+  /** A workload that its controller has never seen would start all its pods on the new template, whatever the goal. */
+  private awaitFirstPods(item: ManifestItem): void {
+    const next = afterTemplateChange(item, this.dryRuns.get(item.identity));
+    if (!next || goalIn(this.move, next)?.all !== false) return;
+    if (valueAt(item.live, ['status', 'observedGeneration']) !== undefined) return;
+    const reason = `${titleOf(next)}: its controller has not acted yet`;
+    throw new EndPass('progressing', reason, { recheckMs: UNWATCHED_RECHECK_MS });
   }
 
   /** A workload whose template would change waits, unwritten, for the first batch that reaches it. */
