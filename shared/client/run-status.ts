@@ -151,6 +151,8 @@ function clusterProgress(
   const moving = current?.fence !== undefined && current.fence === observation?.fence;
   // Until this run has moved the cluster, its pod counts belong to an earlier run.
   const counts = inRun?.state === 'Progressing' ? moving : inRun?.state === 'Succeeded' || inRun?.touched;
+  // After a rollback of this cluster alone, they belong to that.
+  const movedOn = (record?.moving ?? record?.finished ?? target.revision) !== target.revision;
   const online = isOnline(heartbeat, nowMs);
   const idle = !online && isActive(run) ? { reason: 'offline', reasonCode: 'Offline' } : NO_REASON;
   const state = current?.state ?? 'Pending';
@@ -169,7 +171,7 @@ function clusterProgress(
     online,
     lastSeen: timeOf(heartbeat?.atMs),
     batches,
-    workloads: (counts && observation?.workloads) || [],
+    workloads: (counts && !movedOn && observation?.workloads) || [],
     analysis: metrics && analysisStatus(metrics),
     traffic: trafficOf(known),
     warnings: warningsOf(known),

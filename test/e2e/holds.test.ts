@@ -23,6 +23,54 @@ const observed = (web) =>
   });
 
 describe.concurrent('a hold', () => {
+  test('rolls back to the finished template though every pod had the new one before the run', async (context) => {
+    const web = await startWeb(context, 'StatefulSet', { replicas: 2 });
+    await web.roll({}, HOLD, { triggerPolicy: 'Manual' });
+    await isHeld(web);
+    await web.setImage('app:2');
+    await web.until('web', ({ clusters }) => expect(clusters[0].waiting).toBe('all'));
+    await web.edit({ replicas: 0, updateStrategy: { rollingUpdate: { partition: 0 } } });
+    await web.settlesAt({});
+    await observed(web);
+    await web.edit({ replicas: 2 });
+    await web.settlesAt({ 'app:2': 2 });
+    await web.until('web', ({ clusters }) => expect(String(clusters[0].warnings)).toContain('has 2 pods'));
+
+    await web.client.trigger('web', {});
+    await web.ends('Succeeded');
+    await web.command('rollback');
+    await web.ends('Succeeded');
+    await web.settlesAt({ 'app:1': 2 });
+  });
+
+  test('says so when its ReplicaSet is deleted, and Kubernetes starts a rolled-back template', async (context) => {
+    const web = await startWeb(context, 'Deployment', { replicas: 2 });
+    await web.roll({}, HOLD, { triggerPolicy: 'Manual' });
+    await isHeld(web);
+    await web.setImage('app:2');
+    await web.until('web', ({ clusters }) => expect(clusters[0].waiting).toBe('all'));
+    await web.client.trigger('web', {});
+    await web.ends('Succeeded');
+    await web.command('rollback');
+    await web.ends('Succeeded');
+    await web.settlesAt({ 'app:1': 2 });
+
+    const { metadata } = (await replicaSets(web)).find(({ spec }) => spec.replicas > 0);
+    await web.api.delete(`/apis/apps/v1/namespaces/${web.namespace}/replicasets/${metadata.name}`);
+    await web.settlesAt({ 'app:2': 2 });
+    await web.until('web', ({ clusters }) =>
+      expect(String(clusters[0].warnings)).toContain('has 2 pods of an earlier template'),
+    );
+    await eventually(async () =>
+      expect((await web.client.events('web')).map(({ type }) => type)).toContain('ExposureExceeded'),
+    );
+
+    await web.client.trigger('web', {});
+    await web.ends('Succeeded');
+    await web.settlesAt({ 'app:1': 2 });
+    await web.until('web', ({ clusters }) => expect(clusters[0].warnings).toBeUndefined());
+  });
+
   test('rollback --to a run from before a hand-back restores what the cluster came back with', async (context) => {
     const web = await startWeb(context, 'Deployment', { replicas: 2 });
     await web.roll({}, HOLD);

@@ -2,9 +2,24 @@ import { describe, expect, test } from 'vitest';
 import { createReady, deployment, kube } from '../support/kube.ts';
 import { web } from '../support/manifests.ts';
 import { only, startReleases } from '../support/releases.ts';
+import { startWeb, stepwise, to } from '../support/workloads.ts';
 
 const api = (image, fields = {}) => deployment({ name: 'api', image, ...fields });
 const PAIR = ['c1', 'c2'];
+
+test("a retried release does not count a rolled-back cluster's pods as its own", async (context) => {
+  const web = await startWeb(context, 'Deployment', { replicas: 2 }, PAIR);
+  await web.roll({}, to('app:2'));
+  await web.ends('Succeeded');
+  await web.roll(stepwise(1, '100%'), to('app:3'));
+  await web.ends('Paused', { image: 'app:3' });
+  await web.command('rollback', only('c1'));
+  await web.ends('Succeeded');
+  await web.command('retry');
+  const { clusters } = await web.ends('Paused');
+  const counts = clusters.map(({ name, workloads }) => [name, workloads[0]?.updated]);
+  expect(Object.fromEntries(counts)).toEqual({ c1: undefined, c2: 1 });
+});
 
 describe.concurrent('releases of one service', () => {
   test('two services whose containers share a name go separately, and one is undone in one region', async (context) => {

@@ -110,7 +110,11 @@ function stranded(found: Case, dossier: Dossier, place: Place): string[] {
   const { scene } = found;
   const [workload, pods] = [scene.workload(place), scene.pods(place)];
   if (!workload || !isTold(found, dossier, place)) return [];
-  if (unfinished(found, dossier, place, scene).length < pods.length) return [];
+  // A template that Kubernetes began to roll in the same span has not been finished.
+  const alone = rolledAlone(found, dossier, place);
+  const off = unfinished(found, dossier, place, scene);
+  const isFinished = (pod: Pod) => !off.includes(pod) && !alone.includes(revisionIn(dossier.rollout, pod));
+  if (pods.some(isFinished) || off.length === 0) return [];
   const running = [...new Set(pods.map((pod) => revisionIn(dossier.rollout, pod)))];
   return running.filter((one) => running.length === 1 || one !== revisionIn(dossier.rollout, workload));
 }
@@ -196,7 +200,12 @@ export const exposure: Check = {
         for (const revision of [...completed, ...alone]) standing.settled.add(revision);
         for (const revision of [...(left ? completed : []), ...alone])
           standing.foreign.add(withoutMarks(revision));
-        for (const revision of stranded(found, dossier, place)) standing.settled.add(revision);
+        // Under hold, the finished template is known only from its pods, and so goes with their ReplicaSet.
+        const forgets = rollout.change === 'hold' && found.span.has(place, ['deleted']);
+        for (const revision of stranded(found, dossier, place)) {
+          standing.settled.add(revision);
+          if (forgets) standing.foreign.add(withoutMarks(revision));
+        }
         const workload = found.scene.workload(place);
         // A plain step that is stuck on broken pods is still Kubernetes' to go on with.
         const rolls =

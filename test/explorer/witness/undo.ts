@@ -101,8 +101,9 @@ function* leftovers(found: Case, dossier: Dossier): Generator<Finding> {
     const allowed = [...new Set(targets(found, dossier, run, place))];
     const tags = [...new Set(pods.map((pod) => tagIn(rollout, pod)))];
     // Under hold, a DaemonSet's lost pod comes back on a template that no run has released.
+    const unreached = !row || (row.warnings?.length && row.workloads.every(({ goal }) => goal === 0));
     const strayed =
-      !row &&
+      unreached &&
       rollout.change === 'hold' &&
       found.disturbances.some((one) => keyOf(one) === keyOf(place) && one.what !== 'edited');
     // A cluster that was handed back has lost its record of what came before Tideway, so the rollback omits it or says so.

@@ -10,6 +10,7 @@ import type { PassClient } from '../../pass/pass-client.ts';
 import { recallRunning } from '../../workload/custom-mover.ts';
 import type { WorkloadTarget } from '../../workload/mover.ts';
 import { readChildren, workloadScope } from '../../workload/read.ts';
+import { vanishedBase } from '../../workload/rules/exposure.ts';
 import { withTemplatePatch } from '../../workload/rules/merge-template.ts';
 import { rulesOf, runningTemplate } from '../../workload/rules/next-write.ts';
 import { ownSettings } from '../../workload/rules/settings.ts';
@@ -18,6 +19,7 @@ import {
   changedSince,
   joinedSince,
   needsSnapshot,
+  type Snapshot,
   snapshotDecoder,
   toRestore,
   withSnapshot,
@@ -100,13 +102,21 @@ function restoreChange({ spec }: Workload, before: EarlierTemplate, finished: Im
 }
 
 /** Under `hold`, another writer has already changed the template. The earlier template is the one that the pods run. */
-async function templateBeforeHold(client: WorkloadsClient, workload: Workload): Promise<EarlierTemplate> {
+async function templateBeforeHold(
+  client: WorkloadsClient,
+  workload: Workload,
+  earlier: Snapshot<EarlierTemplate>[],
+): Promise<EarlierTemplate> {
   const { template } = workload.spec;
   if (customKindOf(workload)) return { template: (await recallRunning(client, workload)) ?? template };
   const children = await readChildren(client, workload);
   const nowMs = client.context.now();
   const snapshot = { ...children, workload, own: ownSettings(workload), template, nowMs };
-  return { template: runningTemplate(snapshot, rulesOf(workload).countPods(snapshot)) ?? template };
+  const counts = rulesOf(workload).countPods(snapshot);
+  const stored = earlier.map(({ value }) => value.template);
+  return {
+    template: vanishedBase(snapshot, counts, stored) ?? runningTemplate(snapshot, counts) ?? template,
+  };
 }
 
 export function isPending({ workload, change }: TemplateChange): boolean {
@@ -167,7 +177,7 @@ export async function templateChangeFor(
   if (!needsSnapshot(move) || !(hold || isPending(wanted))) return wanted;
   const changed = restore ? restore.images : patch ? undefined : Object.keys(images);
   const before = hold
-    ? await templateBeforeHold(client, workload)
+    ? await templateBeforeHold(client, workload, snapshots)
     : { template: workload.spec.template, images: changed };
   const wrote = undoing ? undefined : images;
   return {

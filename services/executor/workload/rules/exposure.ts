@@ -2,13 +2,23 @@
 import { titleOf } from '../../../../shared/changes/object-identity.ts';
 import { counted } from '../../../../shared/text/phrases.ts';
 import { isAsLeft } from '../../changes/workloads/rules/template.ts';
-import { type Pod, type Workload, isObserved } from '../../kube/objects.ts';
+import { type Pod, type PodTemplate, type Workload, isObserved } from '../../kube/objects.ts';
 import { LABEL, labelOf } from '../../pass/labels.ts';
 import { type Goal, lastGoalOf } from './goal.ts';
 import { type Intent, rulesOf } from './next-write.ts';
 import { hasReplicas, revisionNumberOf } from './replica-sets.ts';
 import { isBorrowed } from './settings.ts';
-import { type PodCounts, type WorkloadSnapshot, isOfBase, templateDigest, updatedCount } from './snapshot.ts';
+import {
+  type PodCounts,
+  type WorkloadSnapshot,
+  isOfBase,
+  templateDigest,
+  updatedCount,
+  withoutControllerFields,
+} from './snapshot.ts';
+
+/** Stands for the hash of a template that was deleted before it was recorded. */
+const UNKNOWN_BASE = 'unknown';
 
 /** The hashes of the templates that it runs, earliest first. A ReplicaSet counts while its only pod is being replaced. */
 function runningTemplates(snapshot: WorkloadSnapshot): string[] {
@@ -36,10 +46,41 @@ export function findBase(snapshot: WorkloadSnapshot): string {
   return running[0] ?? templateDigest(workload.spec.template);
 }
 
+/**
+ * Whether the ReplicaSet of a Deployment's finished template was deleted. The controller of a paused Deployment
+ * then starts the newest one that is left, though its template may have been rolled back.
+ */
+function hasLostBase({ workload, replicaSets }: WorkloadSnapshot): boolean {
+  const base = labelOf(workload, LABEL.base);
+  const isEarlier = (set: Workload): boolean =>
+    revisionNumberOf(set) < revisionNumberOf(workload) && templateDigest(set.spec.template) !== base;
+  return replicaSets.length > 0 && replicaSets.every(isEarlier);
+}
+
 /** Under `hold`: the base to record while another template waits. It shows a leak even if every pod gets that template. */
 export function waitingBase(snapshot: WorkloadSnapshot): string | undefined {
+  if (hasLostBase(snapshot)) return UNKNOWN_BASE;
   const base = findBase(snapshot);
   return base === templateDigest(snapshot.template) ? undefined : base;
+}
+
+/**
+ * Under `hold`: the last finished template, if no pod has it any more. It is looked for in the workload's history, and
+ * among the `stored` templates of earlier runs.
+ */
+export function vanishedBase(
+  snapshot: WorkloadSnapshot,
+  { old }: Pick<PodCounts, 'old'>,
+  stored: PodTemplate[],
+): PodTemplate | undefined {
+  const { workload, replicaSets, revisions } = snapshot;
+  if (old.length > 0 && !hasLostBase(snapshot)) return undefined;
+  const found = [
+    ...replicaSets.map(({ spec }) => spec.template),
+    ...revisions.flatMap(({ data }) => data?.spec?.template ?? []),
+    ...stored,
+  ].find((template) => templateDigest(template) === labelOf(workload, LABEL.base));
+  return found && withoutControllerFields(found);
 }
 
 /** Under `hold`: a warning if pods have a template that no run has released. */
@@ -88,6 +129,8 @@ export function exposureWarning(
   intent: Intent,
 ): string | undefined {
   const { workload, template } = snapshot;
+  if (intent.hold && counts.old.length > 0 && hasLostBase(snapshot))
+    return `${titleOf(workload)} has ${counted(counts.old.length, 'pod')} of an earlier template, since the ReplicaSet of its finished one was deleted`;
   const leak = intent.hold && !intent.goal && leakWarning(snapshot, counts);
   // The goal still holds where a run has stopped half-way.
   const goal =
