@@ -1,8 +1,10 @@
 import { describe, expect, test } from 'vitest';
+import { startExecutor } from '../../services/executor/executor.ts';
 import { strategicMerge } from '../../services/executor/workload/rules/merge-template.ts';
 import { runCli } from '../support/cli.ts';
 import { FLOCK, startCustom } from '../support/custom-kinds.ts';
 import { eventually } from '../support/eventually.ts';
+import { realCluster, testLog } from '../support/installation.ts';
 import { createNamespace, deployment, kube, workloadPath } from '../support/kube.ts';
 import { marksOf, stepwise, to } from '../support/workloads.ts';
 
@@ -103,6 +105,26 @@ describe.concurrent('a custom kind', () => {
     await web.ends('Succeeded');
     await web.runs('app:2', 'app:2', 'app:2');
     await isHeld();
+  });
+
+  test('under hold starts a run for a fix that came while a failing step had the partition open', async (context) => {
+    const web = await startCustom(context);
+    await web.apply(web.described(), web.rollout(stepwise(1, '100%'), { hold: true }));
+    await eventually(async () => expect((await web.get()).spec.keepOld).toBeGreaterThan(3));
+    await web.setImage('app:2-crash');
+    await web.until('web', ({ run }) => expect(run?.clusters[0].state).toBe('Degraded'));
+    // The controller gives the open place to the fix before an executor can hold it again.
+    await web.executors.get('c1').stop();
+    await web.setImage('app:3');
+    await web.runs('app:1', 'app:1', 'app:3');
+    const cluster = await realCluster('c1');
+    const executor = await startExecutor({ store: web.store, log: testLog, name: 'c1', cluster });
+    context.onTestFinished(() => executor.stop());
+
+    await web.until('web', ({ run }) => expect(run).toMatchObject({ images: ['app:3'], phase: 'Paused' }));
+    await web.command('continue');
+    await web.ends('Succeeded');
+    await web.runs('app:3', 'app:3', 'app:3');
   });
 
   test('without a partition takes only whole steps, and a missing status field is never healthy', async (context) => {

@@ -11,6 +11,7 @@ import { MOST_TURNS, WorkloadMover } from './mover.ts';
 import { readChildren } from './read.ts';
 import type { WorkloadResult } from './result.ts';
 import { customExposureWarning } from './rules/custom-exposure.ts';
+import { isReleased, unreleasedPods } from './rules/exposure.ts';
 import { rulesOf } from './rules/next-write.ts';
 import { isBorrowed } from './rules/settings.ts';
 import { type NextWrite, type PodCounts, sameTemplate, sizeOf } from './rules/snapshot.ts';
@@ -70,7 +71,11 @@ export class CustomMover extends WorkloadMover {
     const reason = [whyStatusFallsShort(workload, goal?.pods ?? size), worst?.reason]
       .filter(Boolean)
       .join('; ');
-    const overexposed = customExposureWarning(workload, target);
+    const isNew = running !== undefined && !sameTemplate(running, workload.spec.template);
+    // Pods can have it, if it was written while a step had the partition open.
+    const awaitsRun = isNew && !goal && size > 0 && !isReleased(workload);
+    const leak = awaitsRun && updated > 0 ? unreleasedPods(workload, updated) : undefined;
+    const overexposed = leak ?? customExposureWarning(workload, target);
     return {
       title: titleOf(workload),
       progress: {
@@ -83,7 +88,7 @@ export class CustomMover extends WorkloadMover {
       },
       problem: goal && !next.done ? { reason, broken: worst?.broken ?? false } : undefined,
       held: isBorrowed(workload) && updated < size,
-      waiting: hold ? this.isWaiting(running, counts) : undefined,
+      waiting: hold ? awaitsRun || this.isWaiting(running, counts) : undefined,
       pods,
       overexposed,
       exposure: overexposed,

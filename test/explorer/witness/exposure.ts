@@ -69,7 +69,12 @@ function excused(found: Case, { rollout }: Dossier, place: Place, rv: number): n
     const rolls = dossiers.length > 1 || span.has(place, ['edited'], rv) || templates.size > 1;
     return rolls ? Infinity : added + lost + missing;
   }
-  if (shape.kind === 'DaemonSet') return added + lost;
+  if (shape.kind === 'DaemonSet') {
+    // A pod that a config rollout has just evicted comes back on a template that was edited meanwhile.
+    const restarts =
+      dossiers.some((one) => one.rollout.change === 'config') && span.has(place, ['edited'], rv);
+    return added + lost + (restarts ? podsOf(shape.maxUnavailable, shape.size) : 0);
+  }
   if (added > 0 && Math.min(...span.sizes(place, rv)) <= 1) return Infinity;
   // A custom kind's partition counts its old pods, so the pods that a scale adds are new.
   if (shape.kind === 'Deployment' || isCustom(found)) return added;
@@ -149,13 +154,20 @@ function* lasting(found: Case, dossier: Dossier, place: Place) {
     ...completedIn(found, dossier, place).filter((one) => ended.includes(withoutMarks(one))),
     ...stranded(found, dossier, place).filter((one) => one !== revisionIn(rollout, workload)),
   ];
-  const count = unfinished(found, dossier, place, scene).filter(
-    (pod) => !finished.includes(revisionIn(rollout, pod)),
-  ).length;
+  // A superseded step to 100% may have been completed by the workload's controller. Its pods are then the old ones.
+  const superseded = admissions.filter((one) => one.run !== run.id);
+  const rolled = goalOf(found, superseded, place, []) === Infinity ? completedIn(found, dossier, place) : [];
+  const isNewest = (pod: Pod) =>
+    revisionIn(rollout, pod) === revisionIn(rollout, workload) &&
+    pod.template.patch === workload.template.patch;
+  const count = unfinished(found, dossier, place, scene).filter((pod) => {
+    const revision = revisionIn(rollout, pod);
+    return !finished.includes(revision) && (isNewest(pod) || !rolled.includes(revision));
+  }).length;
   const noneSpared =
     through &&
     count > 0 &&
-    scene.pods(place).every((pod) => revisionIn(rollout, pod) === revisionIn(rollout, workload)) &&
+    scene.pods(place).every(isNewest) &&
     own.every((one) => isPartial(found, one, place));
   if (count <= bound && !noneSpared) return;
   const warned = status.clusters.find(({ name }) => name === place.cluster)?.warnings?.length;

@@ -95,7 +95,12 @@ function templateOf({ metadata, spec }): Template {
   // An in-place restart may spell an image by its digest alone, so a pod's tag can be unknown.
   const tag = (name: string) => tagOf(spec.containers.find((one) => one.name === name)?.image ?? '');
   const marks = MARKS.flatMap((mark) => metadata.annotations?.[mark] ?? []).join('+');
-  return { app: tag('app'), sidecar: tag('sidecar'), marks };
+  return {
+    app: tag('app'),
+    sidecar: tag('sidecar'),
+    marks,
+    patch: metadata.annotations?.['example.com/patch'],
+  };
 }
 
 export function writeOf(cluster: string, kind: string, type: string, object): Write {

@@ -85,6 +85,8 @@ export interface Disturbance extends Place {
 export interface Template {
   app: string;
   sidecar: string;
+  /** The annotation that the rollout patches in. */
+  patch?: string;
   /** The annotations that restarts and other edits leave. */
   marks: string;
 }

@@ -89,11 +89,17 @@ export function leakWarning(
   { updated, old }: Pick<PodCounts, 'updated' | 'old'>,
 ): string | undefined {
   const { workload, template, base } = snapshot;
-  const released = labelOf(workload, LABEL.source) !== undefined && isAsLeft(workload);
   const isNew = base === undefined ? old.length > 0 : !isOfBase(snapshot, template);
-  if (released || updated.length === 0 || !isNew) return undefined;
-  return `${titleOf(workload)} has ${counted(updated.length, 'pod')} of a template that no run has released, as after a scale, a resume or on a new node`;
+  const hasLeaked = isNew && updated.length > 0 && !isReleased(workload);
+  return hasLeaked ? unreleasedPods(workload, updated.length) : undefined;
 }
+
+/** Under `hold`: whether a run has released the template that it has. */
+export const isReleased = (workload: Workload): boolean =>
+  labelOf(workload, LABEL.source) !== undefined && isAsLeft(workload);
+
+export const unreleasedPods = (workload: Workload, pods: number): string =>
+  `${titleOf(workload)} has ${counted(pods, 'pod')} of a template that no run has released, as after a scale, a resume or on a new node`;
 
 /**
  * Under `hold`: a warning if the template went back to the finished one in the middle of a run. The workload does not
