@@ -4,6 +4,7 @@ import { get } from 'node:https';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ClusterAccess, createApi } from '../../../sandbox/api.ts';
+import { eventually } from '../../support/eventually.ts';
 import { ADOPTED, type Write, writeOf } from './objects.ts';
 import { COLLASET_VERSION, type Kind } from './terms.ts';
 
@@ -86,7 +87,8 @@ export async function startWatches(
 
   async function add(kind: Watched): Promise<void> {
     for (const { cluster, api } of apis) {
-      const { metadata } = await api.get(`${pathOf(kind)}?limit=1`);
+      // Only the watch cache answers this, once it has started. A version from etcd could be older than the cache.
+      const { metadata } = await eventually(() => api.get(`${pathOf(kind)}?resourceVersion=0`));
       void follow(cluster, kind, metadata.resourceVersion);
     }
   }
