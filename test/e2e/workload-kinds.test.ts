@@ -81,6 +81,16 @@ describe.concurrent('a custom kind', () => {
     expect((await web.get()).spec.keepOld).toBeUndefined();
   });
 
+  test('does not count the pods of its finished template as too many, when a run returns to that', async (context) => {
+    const web = await startCustom(context);
+    await web.apply(web.described(), web.rollout(stepwise(1, '100%'), to('app:2')));
+    await web.ends('Paused');
+    await web.client.trigger('web', { ...to('app:1'), supersede: true });
+    const { clusters } = await web.ends('Paused', { image: 'app:1' });
+    expect(clusters[0].workloads).toMatchObject([{ goal: 1, updated: 2 }]);
+    expect(clusters[0].warnings).toBeUndefined();
+  });
+
   test('that is built in is held, released in batches, and rolled back under the hold', async (context) => {
     const partition = 'spec.updateStrategy.rollingUpdate.byPartition.partition';
     const web = await startCustom(context, {

@@ -19,7 +19,7 @@ import { type NextWrite, type PodCounts, sameTemplate, sizeOf } from './rules/sn
 const fieldOf = ({ metadata }: Workload): string => `running ${metadata.name}`;
 const Running = z.custom<PodTemplate>(isRecord);
 
-/** Under `hold`: the template that all its pods last had. A custom kind keeps no history that Tideway can read. */
+/** The template that all its pods last had. A custom kind keeps no history that Tideway can read. */
 export async function recallRunning(
   { context }: PassClient,
   workload: Workload,
@@ -73,9 +73,9 @@ export class CustomMover extends WorkloadMover {
       .join('; ');
     const isNew = running !== undefined && !sameTemplate(running, workload.spec.template);
     // Pods can have it, if it was written while a step had the partition open.
-    const awaitsRun = isNew && !goal && size > 0 && !isReleased(workload);
+    const awaitsRun = hold && isNew && !goal && size > 0 && !isReleased(workload);
     const leak = awaitsRun && updated > 0 ? unreleasedPods(workload, updated) : undefined;
-    const overexposed = leak ?? customExposureWarning(workload, target);
+    const overexposed = running && !isNew ? undefined : (leak ?? customExposureWarning(workload, target));
     return {
       title: titleOf(workload),
       progress: {
@@ -96,8 +96,9 @@ export class CustomMover extends WorkloadMover {
   }
 
   override async run(): Promise<WorkloadResult> {
+    const { hold, goal } = this.target;
     // Before the write that holds it, after which its status is out of date.
-    const running = this.target.hold ? await this.noteRunning() : undefined;
+    const running = hold || !goal?.all ? await this.noteRunning() : undefined;
     for (let turn = 1; ; turn++) {
       const next = nextCustomWrite(this.workload, this.pending, this.target);
       const patch = this.patchFor(next.settings, undefined);
