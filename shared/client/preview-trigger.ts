@@ -3,8 +3,7 @@ import { runProcedure } from '../base/procedure.ts';
 import { byText } from '../base/values.ts';
 import { wholeContent } from '../changes/recipe.ts';
 import { imagesOf } from '../changes/registry.ts';
-import { decide } from '../engine/decide.ts';
-import { emptyCache, load } from '../engine/load.ts';
+import { previewDecision } from '../engine/predict.ts';
 import { resolveBatch, targetOf } from '../engine/plan/batches.ts';
 import { wouldSupersede } from '../engine/run/queue.ts';
 import { parseInput } from '../resources/problems.ts';
@@ -25,9 +24,10 @@ export async function previewTrigger(
 ): Promise<TriggerPreview> {
   const trigger = parseInput(Trigger, { ...options, rollout, dryRun: true, expect: undefined }, 'trigger');
   const cause = { type: 'trigger', token: '', trigger } as const;
-  const input = await runProcedure(load(rolloutStorage(store, rollout), emptyCache(), { cause, full: true }));
-  if (!input) throw await notFound(store, 'Rollout', rollout);
-  const { answer, plans, contents, specs } = decide(input, cause);
+  const preview = await runProcedure(previewDecision(rolloutStorage(store, rollout), cause));
+  if (!preview) throw await notFound(store, 'Rollout', rollout);
+  const { input } = preview;
+  const { answer, plans, contents, specs } = preview.decision;
   const plan = [...plans.values()].at(-1);
   if (!plan || !answer?.effect || !answer.expect) return refuse(answer?.message ?? 'it would start no run');
   const names = plan.targets.map(({ name }) => name).sort(byText);

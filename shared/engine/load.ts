@@ -107,7 +107,8 @@ function* loadFullState(
 
 /**
  * Returns nothing if the rollout does not exist. A report costs one round trip: the head, with the clusters
- * that are named, due, or next in line. Further reads may mix moments, and the commit's version check catches that.
+ * that are named, due, or next in line. Further reads may mix moments. The commit's version check catches that,
+ * and `retryIfOvertaken` does if the decision throws.
  */
 export function* load(
   storage: RolloutStorage,
@@ -140,4 +141,26 @@ export function* load(
   if (isActive(run) && !cache.plans.has(run.plan))
     cache.plans.set(run.plan, yield* wait(storage.readPlan(run.plan)));
   return input;
+}
+
+const MOST_ATTEMPTS = 10;
+
+/**
+ * Runs `attempt`, which loads into `cache` and decides. If another planner commits between two of its reads, a plan
+ * can be missing, or the clusters can be ahead of the run. So an error counts only if nothing was committed meanwhile.
+ */
+export function* retryIfOvertaken<T>(
+  storage: RolloutStorage,
+  cache: Cache,
+  attempt: () => Procedure<T>,
+): Procedure<T> {
+  for (let attempts = 1, failedAt: string | undefined; ; attempts++) {
+    try {
+      return yield* attempt();
+    } catch (error) {
+      const version = yield* wait(storage.readVersion());
+      if (version === cache.version || version === failedAt || attempts === MOST_ATTEMPTS) throw error;
+      failedAt = version;
+    }
+  }
 }

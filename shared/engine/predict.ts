@@ -6,10 +6,10 @@ import { strategyOf } from '../resources/resource.ts';
 import { Images } from '../resources/scalars.ts';
 import type { Reason } from '../state/reason.ts';
 import { Run } from '../state/run.ts';
-import { openChangeSet } from './change-set.ts';
+import { type Decision, openChangeSet } from './change-set.ts';
 import { decide } from './decide.ts';
-import type { DecisionInput } from './input.ts';
-import { emptyCache, load } from './load.ts';
+import type { Cause, DecisionInput } from './input.ts';
+import { emptyCache, load, retryIfOvertaken } from './load.ts';
 import { selectedClusters } from './plan/build.ts';
 import { desiredSpec, dropOvertaken, overrideImages } from './release/desired.ts';
 import { planFor } from './release/create-release.ts';
@@ -28,15 +28,24 @@ export interface Prediction {
   release?: ReturnType<typeof planFor>;
 }
 
+/** The decision that a planner would make now, if the rollout exists. It commits nothing. */
+export function previewDecision(
+  storage: RolloutStorage,
+  cause: Cause,
+): Procedure<{ input: DecisionInput; decision: Decision } | undefined> {
+  const cache = emptyCache();
+  return retryIfOvertaken(storage, cache, function* () {
+    const input = yield* load(storage, cache, { cause, full: true });
+    return input && { input, decision: decide(input, cause) };
+  });
+}
+
 /** It reads the storage, and commits nothing. */
 export function* predict(storage: RolloutStorage, resources: Resources): Procedure<Prediction> {
-  const cause = { type: 'look' } as const;
-  const input = yield* load({ ...storage, readResources: () => resources }, emptyCache(), {
-    cause,
-    full: true,
-  });
-  if (!input) throw new Error('a prediction found no rollout');
-  const { state, past, specs } = decide(input, cause);
+  const preview = yield* previewDecision({ ...storage, readResources: () => resources }, { type: 'look' });
+  if (!preview) throw new Error('a prediction found no rollout');
+  const { input } = preview;
+  const { state, past, specs } = preview.decision;
   const run = [state.queued, state.run, ...past.values()].find(
     (one): one is Run => !!one && one.serial > input.state.serial && one.kind !== 'Rollback',
   );

@@ -9,7 +9,7 @@ import type { Decision } from './change-set.ts';
 import { effectOf } from './commands/expect.ts';
 import { decide } from './decide.ts';
 import type { DecisionInput, UserRequest } from './input.ts';
-import { emptyCache, load, type Cache, type LoadRequest } from './load.ts';
+import { emptyCache, load, retryIfOvertaken, type Cache, type LoadRequest } from './load.ts';
 import { renderAhead } from './render-ahead.ts';
 import { commitOf, type Commit, type Committed, type RolloutStorage } from './storage.ts';
 
@@ -32,22 +32,6 @@ export interface ReconcileTarget {
 
 const MOST_CONFLICTS = 100;
 
-/** Another planner's commit can remove a plan between two reads, so a load fails only if it fails twice at one version. */
-function* loadWithRetry(
-  { storage, cache }: ReconcileTarget,
-  request: LoadRequest,
-): Procedure<DecisionInput | undefined> {
-  for (let failedAt: string | undefined; ;) {
-    try {
-      return yield* load(storage, cache, request);
-    } catch (error) {
-      const version = error instanceof TidewayError ? yield* wait(storage.readVersion()) : failedAt;
-      if (version === failedAt) throw error;
-      failedAt = version;
-    }
-  }
-}
-
 /** The answer to a request that has been acted on already. Throws if the request has expired. */
 function* earlierAnswer(
   storage: RolloutStorage,
@@ -66,6 +50,23 @@ function* earlierAnswer(
   return { run: id, message: `run ${id} was triggered before, so nothing new starts`, ...preview };
 }
 
+type Outcome = { earlier: Answer } | { input: DecisionInput; decision: Decision };
+
+/** Returns nothing if the rollout does not exist. */
+function* loadAndDecide(
+  { storage, cache }: ReconcileTarget,
+  request: LoadRequest,
+  expiresAtMs: number | undefined,
+): Procedure<Outcome | undefined> {
+  const { cause } = request;
+  const input = yield* load(storage, cache, request);
+  if (!input) return undefined;
+  const earlier = 'token' in cause && (yield* earlierAnswer(storage, input, cause, expiresAtMs));
+  if (earlier) return { earlier };
+  if (input.full) yield* renderAhead(storage, input, cause);
+  return { input, decision: decide(input, cause) };
+}
+
 function remember(cache: Cache, decision: Decision, version: string): void {
   Object.assign(cache, decision.deleted ? emptyCache() : { version, state: decision.state });
   for (const [id, plan] of decision.plans) if (plan) cache.plans.set(id, plan);
@@ -79,16 +80,18 @@ export function* reconcile(target: ReconcileTarget, request: ReconcileRequest): 
   let earlier: Answer | undefined;
   for (let conflicts = 0; conflicts < MOST_CONFLICTS;) {
     const { cause } = next;
-    const input = yield* loadWithRetry(target, next);
-    if (!input) return void Object.assign(cache, emptyCache());
-    if ('token' in cause && (earlier = yield* earlierAnswer(storage, input, cause, request.expiresAtMs))) {
+    const outcome = yield* retryIfOvertaken(storage, cache, () =>
+      loadAndDecide(target, next, request.expiresAtMs),
+    );
+    if (!outcome) return void Object.assign(cache, emptyCache());
+    if ('earlier' in outcome) {
+      earlier = outcome.earlier;
       // The first delivery may have lost its jobs between the commit and the dispatch.
       next = { cause: { type: 'sweep' } };
       continue;
     }
 
-    if (input.full) yield* renderAhead(storage, input, cause);
-    const decision = decide(input, cause);
+    const { input, decision } = outcome;
     if (decision.dryRun && decision.answer) return request.onAnswer?.(decision.answer);
     if (decision.needsFullState) {
       next = { ...next, full: true };
