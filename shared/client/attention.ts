@@ -3,6 +3,7 @@ import type { ClusterState } from '../state/run-cluster.ts';
 import { isActive, type Run } from '../state/run.ts';
 import type { Store } from '../store/connection.ts';
 import { findRunCluster } from '../store/rollout-reads.ts';
+import { stoppedText } from '../text/status.ts';
 import { type RolloutSummary, timeOf } from './views.ts';
 
 type Attention = NonNullable<RolloutSummary['attention']>;
@@ -30,6 +31,7 @@ export async function attentionOf(
   const urgent = (cause: string): Attention => ({ needsPerson: true, cause });
   if (phase === 'Disabled') return undefined;
   if (run?.phase === 'Paused' || run?.phase === 'Failed') return urgent(summary.run?.reason ?? run.phase);
+  if (summary.stopped) return urgent(stoppedText(summary.stopped));
   const undone = run?.automatic ? runs.find(({ serial }) => serial === run.undoes) : undefined;
   if (undone)
     return urgent(

@@ -129,6 +129,13 @@ function liveReason({ state, reasonCode }: RunCluster, observation: Observation)
   return state === 'Soaking' && why.reasonCode === reasonCode && !isBad ? why : undefined;
 }
 
+/** Whether the cluster's pods are counted by another template: after a partial rollback, or an edit under `hold`. */
+function hasMovedOn(run: Run, target: Target, { record, observation }: ClusterInput): boolean {
+  if ((record?.moving ?? record?.finished ?? target.revision) !== target.revision) return true;
+  const held = isActive(run) ? undefined : observation?.source?.images;
+  return !!held?.length && (target.images ?? run.images).some((image) => !held.includes(image));
+}
+
 function clusterProgress(
   run: Run,
   plan: Plan,
@@ -151,8 +158,6 @@ function clusterProgress(
   const moving = current?.fence !== undefined && current.fence === observation?.fence;
   // Until this run has moved the cluster, its pod counts belong to an earlier run.
   const counts = inRun?.state === 'Progressing' ? moving : inRun?.state === 'Succeeded' || inRun?.touched;
-  // After a rollback of this cluster alone, they belong to that.
-  const movedOn = (record?.moving ?? record?.finished ?? target.revision) !== target.revision;
   const online = isOnline(heartbeat, nowMs);
   const idle = !online && isActive(run) ? { reason: 'offline', reasonCode: 'Offline' } : NO_REASON;
   const state = current?.state ?? 'Pending';
@@ -171,7 +176,7 @@ function clusterProgress(
     online,
     lastSeen: timeOf(heartbeat?.atMs),
     batches,
-    workloads: (counts && !movedOn && observation?.workloads) || [],
+    workloads: (counts && !hasMovedOn(run, target, known) && observation?.workloads) || [],
     analysis: metrics && analysisStatus(metrics),
     traffic: trafficOf(known),
     warnings: warningsOf(known),

@@ -1,6 +1,7 @@
 import { cachePerObject } from '../base/cache.ts';
 import { same } from '../base/digest.ts';
 import { TidewayError } from '../base/errors.ts';
+import { subjectOf } from '../engine/commands/subject.ts';
 import type { ClusterInput } from '../engine/cluster-input.ts';
 import { selectedClusters } from '../engine/plan/build.ts';
 import { overrideImages } from '../engine/release/desired.ts';
@@ -87,6 +88,9 @@ function phaseOf({ stored, state }: Overview): RolloutSummary['phase'] {
 function commonFields(overview: Overview): Omit<RolloutSummary, 'run'> {
   const { stored, state, runs, observed } = overview;
   const { from } = stored.resource.spec;
+  const release = state?.run?.partial ? subjectOf(state, runs) : undefined;
+  const isStopped =
+    release?.kind === 'Release' && release.phase === 'Failed' && release.undoneBy === undefined;
   return {
     name: stored.resource.metadata.name,
     labels: stored.resource.metadata.labels,
@@ -97,6 +101,7 @@ function commonFields(overview: Overview): Omit<RolloutSummary, 'run'> {
     observed,
     images: overrideImages(state?.images ?? {}),
     queued: state?.queued ? runSummary(state.queued, runs) : null,
+    stopped: isStopped ? runSummary(release, runs) : undefined,
   };
 }
 
@@ -124,7 +129,8 @@ function restingStatusOf(name: string, known: ClusterInput, nowMs: number): Clus
     revision: record?.finished && shortRevision(record.finished),
     images: listed(record?.finishedImages),
     ...freshnessOf(known, nowMs),
-    deferred: record?.deferred,
+    // A cluster that was rolled back by itself gets no catch-up.
+    deferred: record?.undone ? undefined : record?.deferred,
     rolledBackBy: record?.undone?.run,
     drift: listed(observation?.drift),
     held: listed(observation?.held),

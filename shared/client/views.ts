@@ -190,6 +190,8 @@ export const RolloutSummary = z.object({
   /** `counts` is of the current batch, which has `total` clusters. */
   run: RunSummary.extend({ counts: Counts, total: z.number(), batchCount: z.number() }).nullable(),
   queued: RunSummary.nullable(),
+  /** If `run` is a partial rollback: the Failed release that it leaves in the other clusters. */
+  stopped: RunSummary.optional(),
   labels: z.record(z.string(), z.string()).optional(),
   /** The rollout in `spec.from`, and the id of its newest run that has been promoted. */
   upstream: z.object({ rollout: z.string(), promoted: z.string().optional() }).optional(),

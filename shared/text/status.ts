@@ -115,18 +115,22 @@ export function isLive(run: Pick<RunSummary, 'phase'> | null): boolean {
   return run?.phase === 'Progressing' || run?.phase === 'Paused' || run?.phase === 'Queued';
 }
 
+export const stoppedText = ({ id, reason }: RunSummary): string => `run ${id} is Failed: ${reason}`;
+
 /** Why no run is active. It returns nothing if the rollout is simply up to date. */
 export function idleReason({
   conditions,
   observed,
   run,
-}: Pick<RolloutSummary, 'conditions' | 'observed'> & { run: RunSummary | null }): string | undefined {
+  stopped,
+}: Pick<RolloutSummary, 'conditions' | 'observed' | 'stopped'> & { run: RunSummary | null }):
+  string | undefined {
   const messageIfFalse = (type: string): string | undefined =>
     conditions.find((one) => one.type === type && one.status === 'False' && one.reason !== 'UpToDate')
       ?.message;
   if (isLive(run)) return undefined;
   if (!observed) return 'no planner has seen the latest edit yet';
-  return messageIfFalse('Ready') ?? messageIfFalse('Triggered');
+  return messageIfFalse('Ready') ?? (stopped && stoppedText(stopped)) ?? messageIfFalse('Triggered');
 }
 
 export interface Note {

@@ -23,6 +23,18 @@ const observed = (web) =>
   });
 
 describe.concurrent('a hold', () => {
+  test("does not count the pods of a reverted template as the run's", async (context) => {
+    const web = await startWeb(context, 'Deployment', { replicas: 3 });
+    await web.roll(stepwise(1, '100%'), HOLD);
+    await isHeld(web);
+    await web.setImage('app:2-crash');
+    await web.until('web', ({ run }) => expect(run?.clusters[0].state).toBe('Degraded'));
+    await web.setImage('app:1');
+    await web.reaches('web', 'Superseded');
+    const { run } = await web.client.status('web');
+    expect(run.clusters[0].workloads).toEqual([]);
+  });
+
   test('rolls back to the finished template though every pod had the new one before the run', async (context) => {
     const web = await startWeb(context, 'StatefulSet', { replicas: 2 });
     await web.roll({}, HOLD, { triggerPolicy: 'Manual' });

@@ -1,4 +1,6 @@
 import { describe, expect, test } from 'vitest';
+import { rolloutSummary } from '../../shared/client/status.ts';
+import { runCli } from '../support/cli.ts';
 import { createReady, deployment, kube } from '../support/kube.ts';
 import { web } from '../support/manifests.ts';
 import { only, startReleases } from '../support/releases.ts';
@@ -7,18 +9,26 @@ import { startWeb, stepwise, to } from '../support/workloads.ts';
 const api = (image, fields = {}) => deployment({ name: 'api', image, ...fields });
 const PAIR = ['c1', 'c2'];
 
-test("a retried release does not count a rolled-back cluster's pods as its own", async (context) => {
+test("status names a release that a partial rollback stopped, and counts none of that cluster's pods after retry", async (context) => {
   const web = await startWeb(context, 'Deployment', { replicas: 2 }, PAIR);
   await web.roll({}, to('app:2'));
   await web.ends('Succeeded');
   await web.roll(stepwise(1, '100%'), to('app:3'));
   await web.ends('Paused', { image: 'app:3' });
+  const queued = await web.client.trigger('web', to('app:4'));
+  await web.command('cancel', { run: queued.run });
   await web.command('rollback', only('c1'));
   await web.ends('Succeeded');
+  const { stdout } = await runCli(['status', 'web'], { env: web.env });
+  expect(stdout).toMatch(/run web-2 is Failed: .* rolled back c1/);
+  const { attention } = await rolloutSummary(web.store, 'web');
+  expect(attention).toMatchObject({ needsPerson: true, cause: expect.stringContaining('web-2 is Failed') });
   await web.command('retry');
   const { clusters } = await web.ends('Paused');
   const counts = clusters.map(({ name, workloads }) => [name, workloads[0]?.updated]);
   expect(Object.fromEntries(counts)).toEqual({ c1: undefined, c2: 1 });
+  const status = await web.client.status('web');
+  expect([status.stopped, status.clusters[0].deferred]).toEqual([undefined, undefined]);
 });
 
 describe.concurrent('releases of one service', () => {

@@ -198,3 +198,34 @@ describe('intent', () => {
     ]);
   });
 });
+
+describe('the refusal of a stale command says what changed', () => {
+  const batches = [{ replicas: 1 }, { breakpoint: true, replicas: '50%' }, { breakpoint: true }];
+  const atBreakpoint = () =>
+    new Story('a').released('v1', { strategy: { batches } }).apply({ image: 'v2' }).wait('1h');
+  const guardOf = (story) => ({ expect: story.command('continue', { dryRun: true }).expect });
+
+  test('the goal of a batch, and how many batches there are', () => {
+    const story = atBreakpoint();
+    const guard = guardOf(story);
+    story.command('amend', { strategy: { batches: [{ replicas: 1 }, { breakpoint: true }] } });
+    expect(() => story.command('continue', guard)).toThrow('pods go to 100%');
+    expect(story.run.reason).toContain('batch 2 of 2');
+  });
+
+  test("another person's pause", () => {
+    const story = new Story('a').released('v1').apply({ image: 'v2' });
+    story.command('pause', { by: 'alice' });
+    const guard = guardOf(story);
+    story.command('continue');
+    story.command('pause', { by: 'bob', reason: 'data loss' });
+    expect(() => story.command('continue', guard)).toThrow(/bob.*data loss/);
+  });
+
+  test("a trigger's strategy", () => {
+    const story = new Story('a').released('v1', { strategy: { batches } });
+    const { effect, expect: shown } = story.trigger('v2', { dryRun: true });
+    expect(effect).toContain('in 3 batches with 2 breakpoints');
+    expect(() => story.apply({ strategy: {} }).trigger('v2', { expect: shown })).toThrow('in 1 batch.');
+  });
+});

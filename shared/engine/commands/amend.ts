@@ -143,6 +143,8 @@ function amend(context: RunContext, given: Amendment): boolean {
   refuseIfLeftShort({ ...context, plan: amended });
   replacePlan(context, amended);
   run.unmatched = undefined;
+  if (run.pause?.cause === 'breakpoint')
+    run.pause = { ...run.pause, ...because('Breakpoint', batchTitle(strategy, run.batch)) };
   if (hasPodBatches(amended)) run.rank ??= changes.nowMs;
   if (hasBegun(run)) raiseGoals(contextOf(changes, run), resolveBatch(plan, run.batch).ramp);
   return true;

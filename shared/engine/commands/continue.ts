@@ -1,4 +1,5 @@
 import { Target } from '../../state/plan.ts';
+import { CHECK_BATCH } from '../../state/run.ts';
 import { some } from '../../text/phrases.ts';
 import { observedReason } from '../../text/reasons.ts';
 import { refusal } from '../../text/refusals.ts';
@@ -6,6 +7,7 @@ import { MOST_NAMES, clustersText, currentBatchText, releaseText, runText } from
 import { clusterIn } from '../change-set.ts';
 import { unreadyWorkloads } from '../cluster-input.ts';
 import { isBeforeBreakpoint } from '../gates/breakpoint.ts';
+import { resolveBatch } from '../plan/batches.ts';
 import { stopCluster } from '../run/assignments.ts';
 import type { RunContext } from '../run/context.ts';
 import { setPause } from '../run/lifecycle.ts';
@@ -23,6 +25,13 @@ function unreadyWarning({ clusters }: Subject): string {
       : [],
   );
   return unready.length > 0 ? `; but new pods are not Ready in ${some(unready.sort(), MOST_NAMES)}` : '';
+}
+
+/** The batch's goals, and whose pause it ends. Either can change while the batch and its clusters stay the same. */
+function details({ run, plan }: Subject): string {
+  const goals =
+    run.batch === CHECK_BATCH ? '' : `; pods go to ${resolveBatch(plan, run.batch).ramp.join(', then ')}`;
+  return run.pause?.cause === 'command' ? `${goals}; it was ${run.pause.reason}` : goals;
 }
 
 /** Where another writer undid the change, the cluster starts its step again, and writes the change again. */
@@ -54,7 +63,7 @@ export const continueCommand: CommandRule = {
     if (run.phase !== 'Paused') return refusal('WrongPhase', run, 'continue');
     if (run.pause?.cause === 'approval') return refusal('NeedsApproval', run);
     const clusters = membersWhere(subject, (inRun) => !inRun?.out);
-    const where = `${currentBatchText(subject)}: ${clustersText(clusters)}${unreadyWarning(subject)}`;
+    const where = `${currentBatchText(subject)}: ${clustersText(clusters)}${details(subject)}${unreadyWarning(subject)}`;
     const does =
       run.pause?.cause === 'breakpoint'
         ? `releases ${releaseText(run)} to ${where}`

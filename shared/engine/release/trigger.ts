@@ -89,8 +89,11 @@ function supersedes(
 function triggerEffect(changes: ChangeSet, run: Run, supersede: boolean): Effect {
   const { run: active, queued, history } = changes.state;
   const plan = planOf(changes, run);
+  const { batches } = plan.strategy;
+  const stops = batches.filter(({ breakpoint }) => breakpoint).length;
   const parts = [
     `releases ${releaseText(run)} to ${clustersText(plan.targets)}`,
+    `in ${batches.length} ${batches.length === 1 ? 'batch' : 'batches'}${stops > 0 ? ` with ${counted(stops, 'breakpoint')}` : ''}`,
     run.ownStrategy && 'under a strategy of its own',
     run.ignoreWindows && 'ignoring windows and a freeze',
     isActive(active) && `${wouldSupersede(active, supersede) ? 'in place of' : 'after'} ${runText(active)}`,
