@@ -34,6 +34,13 @@ import { driftOf, isOwned } from './rules/inventory-entry.ts';
 
 const UNLABELLED_RECHECK_MS = 5000;
 
+/** A delivered workload that its owner makes again lacks the label that the watch selects by. */
+function recheckUnwatchedMs({ assignment }: ManifestsClient, items: ManifestItem[]): number | undefined {
+  const isUnwatched = ({ manifest, live, entry }: ManifestItem): boolean =>
+    entry !== undefined && !isOwned(live, assignment) && isWorkload(manifest) && !isHook(manifest);
+  return items.some(isUnwatched) ? UNLABELLED_RECHECK_MS : undefined;
+}
+
 /** What the server refuses fails its own cluster in its turn. A check looks only at how the batches fit. */
 async function check(objects: LiveObjects, steps: Step[]): Promise<PassResult> {
   const { client } = objects;
@@ -55,6 +62,7 @@ async function check(objects: LiveObjects, steps: Step[]): Promise<PassResult> {
     workloads.map(({ manifest }) => namedOf(manifest)),
   );
   const result = await keepAll(client, items);
+  result.recheckMs ??= recheckUnwatchedMs(client, items);
   return { ...result, matchedBatches, ...(await waitInLine(client.context, workloadsIn(items))) };
 }
 
@@ -64,10 +72,7 @@ async function rest(objects: LiveObjects, finished: boolean): Promise<PassResult
   const kept = await keepEach(client, items);
   const outdated = workloadsIn(items).map((one) => ({ title: titleOf(one), warning: oldPodsWarning(one) }));
   const result = combineResults([...kept, ...outdated]);
-  // One that its owner makes again lacks the label that the watch selects by.
-  const isUnwatched = ({ manifest, live, entry }: ManifestItem): boolean =>
-    entry !== undefined && !isOwned(live, client.assignment) && isWorkload(manifest) && !isHook(manifest);
-  if (items.some(isUnwatched)) result.recheckMs ??= UNLABELLED_RECHECK_MS;
+  result.recheckMs ??= recheckUnwatchedMs(client, items);
   for (const item of items) await followJob(objects, item);
   if (!finished) return { ...result, lasting: keptEarlier(client) };
   const ordinary = items.filter(({ manifest }) => !isHook(manifest));
