@@ -12,26 +12,30 @@ const WEBS = ['c1/web', 'c2/web', 'c3/web'];
 const secret = (name, stringData) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData });
 
 describe.concurrent('versions', () => {
-  test('follow a delivered workload that its owner has made again', async (context) => {
-    const app = await startDelivery(context);
-    const runs = (expected) =>
-      eventually(
-        async () => {
-          const { items } = await app.client.versions({ rollout: 'app' });
-          expect(items.flatMap(({ images }) => images)).toMatchObject(expected);
-        },
-        { timeoutMs: 30_000 },
-      );
-    await app.deliver([web('app:1', { replicas: 2 })]);
-    await app.deliver([web('app:3', { replicas: 2 })], { strategy: stepwise(1, '100%') }, 'Paused');
-    await app.command('cancel', 'Canceled');
-    await app.remove(web('app:1'));
-    await runs([]);
-    await app.create(web('app:2'));
-    await runs([{ image: 'app:2', pods: 1 }]);
-    await app.edit(web('app:2'), { spec: { replicas: 2 } });
-    await runs([{ image: 'app:2', pods: 2 }]);
-  });
+  test.for(['after a run', 'before its turn'])(
+    'follow a delivered workload that its owner has made again %s',
+    async (when, context) => {
+      const app = await startDelivery(context);
+      const runs = (expected) =>
+        eventually(
+          async () => {
+            const { items } = await app.client.versions({ rollout: 'app' });
+            expect(items.flatMap(({ images }) => images)).toMatchObject(expected);
+          },
+          { timeoutMs: 30_000 },
+        );
+      await app.deliver([web('app:1', { replicas: 2 })]);
+      const batches = [{ replicas: 1, breakpoint: when === 'before its turn' }, { breakpoint: true }];
+      await app.deliver([web('app:3', { replicas: 2 })], { strategy: { batches } }, 'Paused');
+      if (when === 'after a run') await app.command('cancel', 'Canceled');
+      await app.remove(web('app:1'));
+      await runs([]);
+      await app.create(web('app:2'));
+      await runs([{ image: 'app:2', pods: 1 }]);
+      await app.edit(web('app:2'), { spec: { replicas: 2 } });
+      await runs([{ image: 'app:2', pods: 2 }]);
+    },
+  );
 
   test('agree with the pods before any run, with three versions live, and after edits by others', async (context) => {
     const app = await startReleases(context);
