@@ -3,8 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { get } from 'node:https';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type ClusterAccess, createApi } from '../../../sandbox/api.ts';
-import { eventually } from '../../support/eventually.ts';
+import { type Api, type ClusterAccess, createApi } from '../../../sandbox/api.ts';
 import { ADOPTED, type Write, writeOf } from './objects.ts';
 import { COLLASET_VERSION, type Kind } from './terms.ts';
 
@@ -44,6 +43,18 @@ export interface Watches {
   add(kind: Watched): Promise<void>;
   record(namespace: string): Recording;
   stop(): void;
+}
+
+/** The watch cache's version, once it has started. A version from etcd could be too old for a watch. */
+async function cachedVersion(api: Api, kind: Watched): Promise<string> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return (await api.get(`${pathOf(kind)}?resourceVersion=0`)).metadata.resourceVersion;
+    } catch (error) {
+      if (tries === 600) throw error;
+      await sleep(100);
+    }
+  }
 }
 
 export async function startWatches(
@@ -87,9 +98,7 @@ export async function startWatches(
 
   async function add(kind: Watched): Promise<void> {
     for (const { cluster, api } of apis) {
-      // Only the watch cache answers this, once it has started. A version from etcd could be older than the cache.
-      const { metadata } = await eventually(() => api.get(`${pathOf(kind)}?resourceVersion=0`));
-      void follow(cluster, kind, metadata.resourceVersion);
+      void follow(cluster, kind, await cachedVersion(api, kind));
     }
   }
 
