@@ -55,6 +55,28 @@ describe.concurrent('a hold', () => {
     await web.settlesAt({ 'app:1': 2 });
   });
 
+  test('still warns of a leaked pod after the template is edited again', async (context) => {
+    const web = await startWeb(context, 'DaemonSet');
+    const seenWith = (image) =>
+      web.until('web', ({ run }) => expect([run?.phase, run?.images]).toEqual(['Paused', [image]]));
+    await web.roll({ batches: [{ breakpoint: true }] }, HOLD);
+    await isHeld(web);
+    await web.setImage('app:2');
+    await seenWith('app:2');
+    const [{ metadata }, ...others] = await web.pods();
+    await web.api.delete(`/api/v1/namespaces/${web.namespace}/pods/${metadata.name}`);
+    await web.settlesAt({ 'app:1': others.length, 'app:2': 1 });
+
+    await web.setImage('app:3');
+    await seenWith('app:3');
+    const { clusters } = await web.client.status('web');
+    expect(String(clusters[0].warnings)).toContain('has 1 pod of a template that no run has released');
+
+    await web.command('continue');
+    await web.ends('Succeeded');
+    await web.until('web', ({ clusters }) => expect(clusters[0].warnings).toBeUndefined());
+  });
+
   test('says so when its ReplicaSet is deleted, and Kubernetes starts a rolled-back template', async (context) => {
     const web = await startWeb(context, 'Deployment', { replicas: 2 });
     await web.roll({}, HOLD, { triggerPolicy: 'Manual' });

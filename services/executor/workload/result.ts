@@ -5,7 +5,7 @@ import { nextAvailableInMs, type Problem } from '../kube/pods.ts';
 import type { PassResult } from '../pass/cluster-driver.ts';
 import { PassClient } from '../pass/pass-client.ts';
 import { skippedNodesWarning } from './rules/dead-nodes.ts';
-import { exposureWarning, leakWarning, strandedWarning } from './rules/exposure.ts';
+import { exposureWarning, hasLeakedTemplate, strandedWarning } from './rules/exposure.ts';
 import { awaitsPods, type Intent, whyGoalIsUnmet } from './rules/next-write.ts';
 import { isBorrowed } from './rules/settings.ts';
 import {
@@ -27,7 +27,7 @@ export interface WorkloadResult {
   held?: boolean;
   /** Whether its template differs from its pods' and none has moved. Absent when it has no pods. */
   waiting?: boolean;
-  /** Under `hold`, pods have a template that no run has released. */
+  /** Under `hold`, pods have its template, though no run has released that. */
   leaked?: boolean;
   /** The pods that have the change, where they were read. */
   pods?: Pod[];
@@ -61,7 +61,7 @@ export function workloadResult(
     warning: (isParked && strandedWarning(snapshot, counts)) || skippedNodesWarning(deadNodes),
     held: isBorrowed(workload) && old.length > 0,
     waiting: pods.length > 0 ? updated.length === 0 : undefined,
-    leaked: isParked && leakWarning(snapshot, counts) !== undefined,
+    leaked: isParked && hasLeakedTemplate(snapshot, counts),
     pods: updated,
     overexposed: exposureWarning(snapshot, counts, intent),
     recheckMs: next.recheck || (unmet && awaitsPods(snapshot)) ? REPLICA_SET_RECHECK_MS : availableInMs,

@@ -1,7 +1,7 @@
 // Which template a workload last finished, and whether more pods are off it than a step allows.
 import { titleOf } from '../../../../shared/changes/object-identity.ts';
 import { counted } from '../../../../shared/text/phrases.ts';
-import { isAsLeft } from '../../changes/workloads/rules/template.ts';
+import { leftAs } from '../../changes/workloads/rules/template.ts';
 import { type Pod, type PodTemplate, type Workload, isObserved } from '../../kube/objects.ts';
 import { LABEL, labelOf } from '../../pass/labels.ts';
 import { type Goal, lastGoalOf } from './goal.ts';
@@ -32,6 +32,19 @@ function runningTemplates(snapshot: WorkloadSnapshot): string[] {
     .toSorted((a, b) => rules.revisionNumberOf(snapshot, a) - rules.revisionNumberOf(snapshot, b))
     .flatMap((pod) => rules.templateOf(snapshot, pod) ?? []);
   return [...new Set(ofSets.length > 0 ? ofSets : ofPods)].map(templateDigest);
+}
+
+/** The templates that Kubernetes has kept of it, each with its revision number. */
+function historyOf({
+  replicaSets,
+  revisions,
+}: WorkloadSnapshot): { template: PodTemplate; number: number }[] {
+  return [
+    ...replicaSets.map((set) => ({ template: set.spec.template, number: revisionNumberOf(set) })),
+    ...revisions.flatMap(({ data, revision = 0 }) =>
+      data?.spec?.template ? { template: data.spec.template, number: revision } : [],
+    ),
+  ];
 }
 
 /** The base: the hash of the last finished template. The base label is stale once a step to 100% has finished. */
@@ -73,30 +86,46 @@ export function vanishedBase(
   { old }: Pick<PodCounts, 'old'>,
   stored: PodTemplate[],
 ): PodTemplate | undefined {
-  const { workload, replicaSets, revisions } = snapshot;
   if (old.length > 0 && !hasLostBase(snapshot)) return undefined;
-  const found = [
-    ...replicaSets.map(({ spec }) => spec.template),
-    ...revisions.flatMap(({ data }) => data?.spec?.template ?? []),
-    ...stored,
-  ].find((template) => templateDigest(template) === labelOf(workload, LABEL.base));
+  const found = [...historyOf(snapshot).map(({ template }) => template), ...stored].find(
+    (template) => templateDigest(template) === labelOf(snapshot.workload, LABEL.base),
+  );
   return found && withoutControllerFields(found);
 }
 
-/** Under `hold`: a warning if pods have a template that no run has released. */
-export function leakWarning(
+/** Under `hold`: whether pods have its template, though no run has released that. */
+export function hasLeakedTemplate(
   snapshot: WorkloadSnapshot,
   { updated, old }: Pick<PodCounts, 'updated' | 'old'>,
-): string | undefined {
+): boolean {
   const { workload, template, base } = snapshot;
   const isNew = base === undefined ? old.length > 0 : !isOfBase(snapshot, template);
-  const hasLeaked = isNew && updated.length > 0 && !isReleased(workload);
-  return hasLeaked ? unreleasedPods(workload, updated.length) : undefined;
+  return isNew && updated.length > 0 && !isReleased(workload);
+}
+
+/**
+ * Under `hold`: a warning if pods have a template that no run has released, be it the present one or one that was
+ * edited away. Templates up to the last released one do not count, since a run has admitted their pods.
+ */
+function leakWarning(
+  snapshot: WorkloadSnapshot,
+  counts: Pick<PodCounts, 'updated' | 'old'>,
+): string | undefined {
+  const { workload } = snapshot;
+  const rules = rulesOf(workload);
+  const released = historyOf(snapshot).find(({ template }) => templateDigest(template) === leftAs(workload));
+  const earlier = counts.old.filter(
+    (pod) =>
+      !isOfBase(snapshot, rules.templateOf(snapshot, pod)) &&
+      rules.revisionNumberOf(snapshot, pod) > (released?.number ?? 0),
+  );
+  const leaked = earlier.length + (hasLeakedTemplate(snapshot, counts) ? counts.updated.length : 0);
+  return leaked > 0 ? unreleasedPods(workload, leaked) : undefined;
 }
 
 /** Under `hold`: whether a run has released the template that it has. */
 export const isReleased = (workload: Workload): boolean =>
-  labelOf(workload, LABEL.source) !== undefined && isAsLeft(workload);
+  leftAs(workload) === templateDigest(workload.spec.template);
 
 export const unreleasedPods = (workload: Workload, pods: number): string =>
   `${titleOf(workload)} has ${counted(pods, 'pod')} of a template that no run has released, as after a scale, a resume or on a new node`;

@@ -107,8 +107,13 @@ export function sourceOf(workload: Workload): string {
   return left === now && source ? source : now;
 }
 
-export function sourceLabel(leftAs: PodTemplate, source: string): string {
-  return `${templateDigest(leftAs)}.${source}`;
+export function sourceLabel(left: PodTemplate, source: string): string {
+  return `${templateDigest(left)}.${source}`;
+}
+
+/** The hash of the template that the last run left a held workload with. */
+export function leftAs(workload: Workload): string | undefined {
+  return labelOf(workload, LABEL.source)?.split('.')[0];
 }
 
 export function isAsLeft(workload: Workload): boolean {
