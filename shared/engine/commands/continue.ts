@@ -28,7 +28,7 @@ function unreadyWarning({ clusters }: Subject): string {
 }
 
 /** The batch's goals, and whose pause it ends. Either can change while the batch and its clusters stay the same. */
-function details({ run, plan }: Subject): string {
+function goalsAndPauseText({ run, plan }: Subject): string {
   const goals =
     run.batch === CHECK_BATCH ? '' : `; pods go to ${resolveBatch(plan, run.batch).ramp.join(', then ')}`;
   return run.pause?.cause === 'command' ? `${goals}; it was ${run.pause.reason}` : goals;
@@ -63,7 +63,7 @@ export const continueCommand: CommandRule = {
     if (run.phase !== 'Paused') return refusal('WrongPhase', run, 'continue');
     if (run.pause?.cause === 'approval') return refusal('NeedsApproval', run);
     const clusters = membersWhere(subject, (inRun) => !inRun?.out);
-    const where = `${currentBatchText(subject)}: ${clustersText(clusters)}${details(subject)}${unreadyWarning(subject)}`;
+    const where = `${currentBatchText(subject)}: ${clustersText(clusters)}${goalsAndPauseText(subject)}${unreadyWarning(subject)}`;
     const does =
       run.pause?.cause === 'breakpoint'
         ? `releases ${releaseText(run)} to ${where}`

@@ -11,7 +11,7 @@ import { rewindLine } from '../run/admission-order.ts';
 import { isUnderWay, releaseSlot, setRunCluster } from '../run/run-clusters.ts';
 
 /** The clocks in a backup have run on without it, so each step begins again with its whole deadline and soak. */
-function restartSteps(context: RunContext): void {
+function resetStepClocks(context: RunContext): void {
   const { changes, run, batch } = context;
   const checking = run.batch === CHECK_BATCH;
   for (const target of batch.members) {
@@ -34,7 +34,7 @@ function whyFreezeIsNotEnough(run: Run): string | undefined {
 
 function holdStill(changes: ChangeSet, run: Run): void {
   const context = contextOf(changes, run);
-  restartSteps(context);
+  resetStepClocks(context);
   restartGate(context);
   const why = whyFreezeIsNotEnough(run);
   // A pause for approval would end by itself when its policy is edited.

@@ -1,13 +1,12 @@
 import { same } from '../../base/digest.ts';
 import { Plan } from '../../state/plan.ts';
-import type { Reason } from '../../state/reason.ts';
 import { some } from '../../text/phrases.ts';
 import { because } from '../../text/reasons.ts';
-import { clusterIn, recordEvent } from '../change-set.ts';
+import { recordEvent } from '../change-set.ts';
 import { resolveBatch } from '../plan/batches.ts';
 import type { RunContext } from './context.ts';
 import { storePlan } from './history.ts';
-import { isUnderWay, releaseSlot, setRunCluster } from './run-clusters.ts';
+import { restartSteps } from './run-clusters.ts';
 
 /** Gives the run a plan in place of its own. Steps whose analysis differs under it start again, with no evidence. */
 export function replacePlan(context: RunContext, plan: Plan): void {
@@ -16,17 +15,6 @@ export function replacePlan(context: RunContext, plan: Plan): void {
   run.plan = storePlan(changes, plan);
   if (!same(batch.analyses, resolveBatch(plan, run.batch).analyses))
     restartSteps(context, because('AnalysisEdited'));
-}
-
-/** Gives each step that is under way a new assignment. Its cluster keeps its slot. */
-export function restartSteps(context: RunContext, why: Reason): void {
-  const { changes, run, batch } = context;
-  for (const target of batch.members) {
-    const { inRun } = clusterIn(changes, target.name);
-    if (!isUnderWay(run, inRun) || inRun.fence === undefined) continue;
-    const waiting = releaseSlot(inRun, 'Waiting', why, changes.nowMs);
-    setRunCluster(context, target, { ...waiting, slot: inRun.slot, spentMs: 0 });
-  }
 }
 
 /** A run keeps its strategy, but follows edits of its Analyses, so that a wrong query or address can be fixed in mid-run. */

@@ -4,9 +4,9 @@ import { isActive } from '../../state/run.ts';
 import { because } from '../../text/reasons.ts';
 import type { ChangeSet } from '../change-set.ts';
 import { desiredSpec } from '../release/desired.ts';
-import { restartSteps } from './analysis-edits.ts';
 import { assignRest } from './assignments.ts';
 import { contextOf } from './context.ts';
+import { restartSteps } from './run-clusters.ts';
 
 /** A WorkloadKind says where fields are, not what should run. So its edit starts no run, and holds at once. */
 export function followKindEdits(changes: ChangeSet): void {

@@ -61,3 +61,14 @@ export function releaseSlot(inRun: RunCluster, state: ClusterState, why: Reason,
   const noStep = { fence: undefined, reached: undefined, undecided: undefined, postStep: undefined };
   return { ...stopped, ...why, ...noStep, state, slot: false, untilMs: undefined };
 }
+
+/** Gives each step that is under way a new assignment. Its cluster keeps its slot. */
+export function restartSteps(context: RunContext, why: Reason): void {
+  const { changes, run, batch } = context;
+  for (const target of batch.members) {
+    const { inRun } = clusterIn(changes, target.name);
+    if (!isUnderWay(run, inRun) || inRun.fence === undefined) continue;
+    const waiting = releaseSlot(inRun, 'Waiting', why, changes.nowMs);
+    setRunCluster(context, target, { ...waiting, slot: inRun.slot, spentMs: 0 });
+  }
+}

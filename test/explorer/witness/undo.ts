@@ -100,8 +100,8 @@ function* leftovers(found: Case, dossier: Dossier): Generator<Finding> {
     }
     const allowed = [...new Set(targets(found, dossier, run, place))];
     const tags = [...new Set(pods.map((pod) => tagIn(rollout, pod)))];
-    // Under hold, a DaemonSet's lost pod comes back on a template that no run has released.
     const unreached = !row || (row.warnings?.length && row.workloads.every(({ goal }) => goal === 0));
+    // Under hold, a DaemonSet's lost pod comes back on a template that no run has released.
     const strayed =
       unreached &&
       rollout.change === 'hold' &&
