@@ -18,6 +18,7 @@ import {
   settingPaths,
   tamperedPath,
 } from '../../services/executor/workload/rules/settings.ts';
+import { templateDigest } from '../../services/executor/workload/rules/snapshot.ts';
 import { resolveAmount } from '../../shared/resources/scalars.ts';
 
 const SEEDED = { seed: 3, numRuns: 500 };
@@ -226,34 +227,32 @@ test("a parked Deployment's refused pods are explained by its ReplicaSet, which 
 });
 
 test.for([
-  [1, false],
-  [0, true],
-])(
-  'with %i pods of an emptied ReplicaSet still counted as available, a pulse opens: %s',
-  ([stale, opens]) => {
-    const held = withSettings(deploymentOf(2, 1, 1), { paused: true });
-    const observed = (object, status) => ({
-      ...object,
-      metadata: { ...object.metadata, generation: 1 },
-      status: { observedGeneration: 1, ...status },
-    });
-    const setOf = (name, replicas, availableReplicas) =>
-      observed(
-        { metadata: { name, uid: name }, spec: { replicas, template: templateOf(name) } },
-        { availableReplicas },
-      );
-    const workload = observed(held);
-    const replicaSets = [setOf('old', 2, 2), setOf('new', 0, stale)];
-    const snapshot = {
-      workload,
-      own: ownSettings(workload),
-      template: templateOf('new'),
-      replicaSets,
-      pods: [],
-      surged: [],
-    };
-    const goal = { pods: 1, all: false, window: Infinity };
-    const { settings } = rulesOf(workload).nextWrite(snapshot, { size: 2, ready: 0 }, goal);
-    expect(settings.paused).toBe(!opens);
-  },
-);
+  ['has none', 'superseded', {}, true],
+  ['still counts a pod as available', 'new', { status: { availableReplicas: 1 } }, false],
+  ['still has a broken pod', 'superseded', { pods: 1 }, false],
+  ['has a broken pod of the new template', 'new', { pods: 1 }, false],
+  ['has not seen its size yet', 'superseded', { status: { observedGeneration: 0 } }, false],
+])('a pulse opens only once an emptied ReplicaSet has no pods: one that %s', ([, emptied, left, opens]) => {
+  const observed = (object, status) => ({
+    ...object,
+    metadata: { ...object.metadata, generation: 1 },
+    status: { observedGeneration: 1, ...status },
+  });
+  const setOf = (name, replicas, status) =>
+    observed({ metadata: { name, uid: name }, spec: { replicas, template: templateOf(name) } }, status);
+  const workload = observed(withSettings(deploymentOf(2, 1, 1), { paused: true }));
+  const snapshot = {
+    workload,
+    own: ownSettings(workload),
+    template: templateOf('new'),
+    base: templateDigest(templateOf('old')),
+    replicaSets: [setOf('old', 2, { availableReplicas: 2 }), setOf(emptied, 0, left.status)],
+    pods: Array.from({ length: left.pods ?? 0 }, () => ({
+      metadata: { ownerReferences: [{ uid: emptied }] },
+    })),
+    surged: [],
+  };
+  const goal = { pods: 1, all: false, window: Infinity };
+  const { settings } = rulesOf(workload).nextWrite(snapshot, { size: 2, ready: 0 }, goal);
+  expect(settings.paused).toBe(!opens);
+});

@@ -21,6 +21,7 @@ import { type Settings, borrowedSettings, liveSettings } from '../rules/settings
 import {
   type PodCounts,
   INT32_MAX,
+  isOfBase,
   type KindRules,
   type NextWrite,
   type WorkloadSnapshot,
@@ -144,9 +145,13 @@ export function isScaling(snapshot: WorkloadSnapshot): boolean {
 
 /** The controller trusts a ReplicaSet's status, and would delete too many pods if the status is stale. */
 function hasStaleStatus(set: Workload): boolean {
-  return hasReplicas(set)
-    ? !isObserved(set) || (set.status?.availableReplicas ?? 0) > replicasOf(set)
-    : Boolean(set.status?.availableReplicas);
+  return !isObserved(set) || (set.status?.availableReplicas ?? 0) > replicasOf(set);
+}
+
+/** Whether pods that were given back are still there. They count against the goal until they are deleted. */
+function isShedding(snapshot: WorkloadSnapshot, set: Workload): boolean {
+  const pods = snapshot.pods.filter((pod) => isOwnedBy(pod, set));
+  return pods.length > replicasOf(set) && !isOfBase(snapshot, set.spec.template);
 }
 
 function nextWrite(snapshot: WorkloadSnapshot, { size, ready }: PodCounts, goal: Goal): NextWrite {
@@ -161,6 +166,7 @@ function nextWrite(snapshot: WorkloadSnapshot, { size, ready }: PodCounts, goal:
   const limits = limitsOf(workload, own, goal.window);
   const back = !goal.keepsExcess && nextGiveBack(snapshot, goal.pods, limits);
   if (back) return { settings: parkedSettings(snapshot), ...back };
+  if (snapshot.replicaSets.some((set) => isShedding(snapshot, set))) return waiting;
   // It can be above its goal with no old pod left to give back to.
   const pods = Math.min(size, Math.max(goal.pods, replicasOf(fresh)));
   if (ready >= pods && totalReplicas(snapshot.replicaSets) === size)
