@@ -8,8 +8,8 @@ const templateOf = (version) => ({ spec: { containers: [{ name: 'app', image: `a
 const hashOf = (version) => templateDigest(templateOf(version));
 
 /** A held workload that last finished version 1. It has had the versions of `history`, and has the last one now. */
-function held(kind, { history, pods, released }) {
-  const template = templateOf(history.at(-1));
+function held(kind, { history, pods, released, wanted = history.at(-1) }) {
+  const template = templateOf(wanted);
   const labels = released ? { [LABEL.source]: `${hashOf(released)}.${hashOf(released)}` } : {};
   const isDeployment = kind === 'Deployment';
   const metadataOf = (version) => ({
@@ -44,6 +44,7 @@ function held(kind, { history, pods, released }) {
 }
 
 const CASES = [
+  ['the controller has not seen a rollback', { history: [1, 2], pods: [1, 2], released: 1, wanted: 1 }, 0],
   ['no pod has moved', { history: [1, 2, 3], pods: [1, 1, 1] }, 0],
   ['a pod has the waiting template', { history: [1, 2], pods: [1, 1, 2] }, 1],
   ['a pod has a template that waited before', { history: [1, 2, 3], pods: [1, 1, 2] }, 1],
@@ -52,6 +53,7 @@ const CASES = [
   ['a step to 100% ended after an edit', { history: [1, 2, 3], pods: [2, 2, 2], released: 2 }, 0],
   ['two runs were superseded', { history: [1, 2, 3, 4], pods: [1, 2, 3], released: 3 }, 0],
   ['a leak followed a superseded run', { history: [1, 2, 3, 4], pods: [1, 2, 3], released: 2 }, 1],
+  ['the released template is not in the history', { history: [1, 2, 4], pods: [1, 2, 2], released: 3 }, 0],
   ['a rollback stopped half-way', { history: [2, 1], pods: [1, 1, 2], released: 1 }, 0],
 ];
 

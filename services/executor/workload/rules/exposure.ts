@@ -103,24 +103,28 @@ export function hasLeakedTemplate(
   return isNew && updated.length > 0 && !isReleased(workload);
 }
 
-/**
- * Under `hold`: a warning if pods have a template that no run has released, be it the present one or one that was
- * edited away. Templates up to the last released one do not count, since a run has admitted their pods.
- */
-function leakWarning(
-  snapshot: WorkloadSnapshot,
-  counts: Pick<PodCounts, 'updated' | 'old'>,
-): string | undefined {
-  const { workload } = snapshot;
-  const rules = rulesOf(workload);
-  const released = historyOf(snapshot).find(({ template }) => templateDigest(template) === leftAs(workload));
-  const earlier = counts.old.filter(
+/** Under `hold`: the pods of templates that came after the last released one, and were edited away before a run. */
+function leakedEarlier(snapshot: WorkloadSnapshot, { old }: Pick<PodCounts, 'old'>): Pod[] {
+  const rules = rulesOf(snapshot.workload);
+  const left = leftAs(snapshot.workload);
+  const released = historyOf(snapshot).find(({ template }) => templateDigest(template) === left);
+  // A released template that got no pod may have lost its ReplicaSet. Then any pod may be from an earlier run.
+  if (isReleased(snapshot.workload) || (left !== undefined && !released)) return [];
+  return old.filter(
     (pod) =>
       !isOfBase(snapshot, rules.templateOf(snapshot, pod)) &&
       rules.revisionNumberOf(snapshot, pod) > (released?.number ?? 0),
   );
-  const leaked = earlier.length + (hasLeakedTemplate(snapshot, counts) ? counts.updated.length : 0);
-  return leaked > 0 ? unreleasedPods(workload, leaked) : undefined;
+}
+
+/** Under `hold`: a warning if pods have a template that no run has released. */
+function leakWarning(
+  snapshot: WorkloadSnapshot,
+  counts: Pick<PodCounts, 'updated' | 'old'>,
+): string | undefined {
+  const present = hasLeakedTemplate(snapshot, counts) ? counts.updated : [];
+  const leaked = present.length + leakedEarlier(snapshot, counts).length;
+  return leaked > 0 ? unreleasedPods(snapshot.workload, leaked) : undefined;
 }
 
 /** Under `hold`: whether a run has released the template that it has. */
