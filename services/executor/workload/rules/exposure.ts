@@ -41,7 +41,7 @@ function historyOf({
 }: WorkloadSnapshot): { template: PodTemplate; number: number }[] {
   return [
     ...replicaSets.map((set) => ({ template: set.spec.template, number: revisionNumberOf(set) })),
-    ...revisions.flatMap(({ data, revision = 0 }) =>
+    ...revisions.flatMap(({ data, revision }) =>
       data?.spec?.template ? { template: data.spec.template, number: revision } : [],
     ),
   ];
