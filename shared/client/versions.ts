@@ -2,11 +2,12 @@
 import memoize from 'memoize';
 import { ADMINISTRATOR, allows } from '../access/allows.ts';
 import { mapBounded } from '../base/concurrency.ts';
+import { digest } from '../base/digest.ts';
 import { TidewayError, messageOf, rejectInput } from '../base/errors.ts';
 import { byText } from '../base/values.ts';
 import type { Content } from '../changes/content.ts';
 import { trialContent } from '../changes/custom-kind.ts';
-import { rendererOf } from '../changes/registry.ts';
+import { changeSpecOf, rendererOf } from '../changes/registry.ts';
 import type { ClusterInput } from '../engine/cluster-input.ts';
 import { type Named, Selector, selects, matches } from '../resources/match.ts';
 import { Rollout, RolloutSpec, specOf } from '../resources/resource.ts';
@@ -14,13 +15,14 @@ import { parseSelector } from '../resources/selector-text.ts';
 import { ORIGINAL } from '../state/assignment.ts';
 import { missingFeatures } from '../state/features.ts';
 import { isOnline } from '../state/heartbeat.ts';
+import type { RolloutState } from '../state/rollout-state.ts';
 import { Run } from '../state/run.ts';
 import { WorkloadVersions } from '../state/versions.ts';
 import { type Store, redisNow } from '../store/connection.ts';
 import { readFleet, readKind, requireResource, readClusterLabels } from '../store/resources.ts';
 import { readClusters, readPastRuns, readState } from '../store/rollout-reads.ts';
 import { shortRevision } from '../text/phrases.ts';
-import { readCurrentSpec } from './desired-spec.ts';
+import { readCurrentSpec, readDesiredSpec } from './desired-spec.ts';
 import { freshnessOf } from './run-status.ts';
 import { VersionItem, VersionList, VersionsOptions } from './version-views.ts';
 import { timeOf } from './views.ts';
@@ -80,6 +82,16 @@ function reportedVersions({ record, observation }: ClusterInput): WorkloadVersio
   return record?.finished === ORIGINAL && versions?.length === 0 ? undefined : versions;
 }
 
+/** Whether the rollout chooses workloads by a selector, and its last edit is in no run yet. */
+async function hasUnreleasedSelector(
+  store: Store,
+  spec: RolloutSpec,
+  state: RolloutState | undefined,
+): Promise<boolean> {
+  if (state?.offered === undefined || !(spec.workloads ?? spec.config?.workloads)?.selector) return false;
+  return digest(await readDesiredSpec(store, changeSpecOf(spec), state)) !== state.offered;
+}
+
 /**
  * A delivered workload that has drifted may have lost the label by which it is watched.
  * One that an edit has added is not watched until a run reaches its cluster, and one that is yet to be adopted until it is applied.
@@ -131,6 +143,7 @@ async function versionsOf(scope: Scope, resource: Rollout): Promise<VersionList>
     ),
   ]);
   const runs = [...past, ...(state?.run ? [state.run] : [])];
+  const selectsUnwatched = await hasUnreleasedSelector(store, resource.spec, state);
   const renderer = memoize(async () => {
     const fleet = await readFleet(store);
     const render = rendererOf(await readCurrentSpec(store, resource, state, fleet));
@@ -142,7 +155,7 @@ async function versionsOf(scope: Scope, resource: Rollout): Promise<VersionList>
       const found = known.get(cluster.name) ?? {};
       const reported = reportedVersions(found);
       const asked =
-        !reported || mayLackWorkloads(found, resource.spec)
+        !reported || selectsUnwatched || mayLackWorkloads(found, resource.spec)
           ? await askVersions(scope, rollout, cluster, found, renderer).catch(messageOf)
           : reported;
       const versions = typeof asked === 'string' ? (reported ?? asked) : asked;

@@ -70,6 +70,28 @@ describe.concurrent('versions', () => {
     await app.agrees('web', ['c1/web', 'c2/web']);
   });
 
+  test.for([
+    ['name', { names: ['api', 'web'] }],
+    ['selector', { selector: { matchLabels: { team: 'a' } } }],
+  ])('list a workload that an edit adds by %s, though the edit has no run yet', async ([, more], context) => {
+    const app = await startReleases(context, ['c1']);
+    const { namespace } = app;
+    for (const name of ['api', 'web'])
+      await createReady(kube('c1'), namespace, deployment({ name, labels: { team: 'a' } }));
+    const choose = (choice) =>
+      app.apply(
+        app.rollout('web', {
+          workloads: { kind: 'Deployment', namespace, ...choice },
+          triggerPolicy: 'Manual',
+        }),
+      );
+    await choose({ names: ['web'] });
+    await app.release('web', 'two', { app: 'app:2' });
+    await app.agrees('web', ['c1/web']);
+    await choose(more);
+    await app.agrees('web', ['c1/api', 'c1/web']);
+  });
+
   test('cover a StatefulSet half-way, a DaemonSet, init containers, and the users of a config', async (context) => {
     const app = await startReleases(context, ['c1']);
     const { client, namespace } = app;
