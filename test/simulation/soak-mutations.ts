@@ -65,7 +65,7 @@ export const SOAK_MUTATIONS: (Mutation & { fault: string; breaks: Invariant })[]
   {
     fault: 'lets a soak go on under an Analysis that was edited',
     breaks: 'edited analysis',
-    file: 'shared/engine/run/analysis-edits.ts',
+    file: 'shared/engine/run/run-clusters.ts',
     from: 'for (const target of batch.members)',
     to: 'for (const target of [])',
   },
