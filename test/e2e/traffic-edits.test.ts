@@ -31,6 +31,27 @@ describe.concurrent('edits around a weight', () => {
     expect(await web.shares()).toEqual([{ 'app:1': 90, 'app:2': 10 }]);
   });
 
+  test('a rollback between two pulses blames no other writer for the template', async (context) => {
+    const web = await startRouted(context);
+    const ready = (value) => ({ metadata: { annotations: { 'sandbox.tideway.dev/ready': value } } });
+    const batches = [{ replicas: 1, weight: '10%' }, { replicas: 2, weight: '20%' }, {}];
+    await web.roll({ batches }, { ...to('app:2'), patch: ready('false') }, { traffic });
+    const canary = await eventually(async () => {
+      const found = (await web.pods()).find(({ spec }) => spec.containers[0].image === 'app:2');
+      expect(found).toBeDefined();
+      return found;
+    });
+    await api.patch(`/api/v1/namespaces/${web.namespace}/pods/${canary.metadata.name}`, ready(null));
+    await eventually(async () => {
+      expect((await web.images())['app:2']).toBe(2);
+      expect((await web.shares())[0]['app:2']).toBeGreaterThan(0);
+    });
+    await web.command('rollback');
+    await web.ends('Succeeded');
+    expect(await web.images()).toEqual({ 'app:1': 4 });
+    await web.isRestored();
+  });
+
   test('a Service that is deleted in mid-run pauses it, and requests stay with the old pods', async (context) => {
     const web = await startRouted(context);
     await web.release('app:2');

@@ -119,9 +119,10 @@ export class WorkloadMover {
     const writes = pending || !isEmpty(labels) || !isEmpty(fields);
     // Out of a run, a stamp is written only along with something else, and never over another rollout's.
     const free = isStampedBy(workload, assignment) || labelOf(workload, LABEL.rollout) === undefined;
+    // A move's stamp says that its step has begun, so a write that only keeps the pods in place has none.
     const steps = target.goal !== undefined && assignment.mode === 'move';
     const marks = labelChanges(workload, {
-      ...((steps || (writes && free)) && stampOf(assignment)),
+      ...((assignment.mode === 'move' ? steps : writes && free) && stampOf(assignment)),
       ...(steps && admissionLabel(assignment, workload)),
       [LABEL.base]: base ?? null,
       [LABEL.undone]: null,
