@@ -189,12 +189,12 @@ async function finish(world: World): Promise<void> {
   if ([...unfinished(world, witness.found)].length > 0) {
     // A run that the first rollout's broken pods have stopped keeps its turn until its deadline, and these have none.
     const [, second] = world.dossiers;
-    if (
-      second &&
-      witness.found.places.some((place) => witness.found.scene.pods(place).some(({ doomed }) => doomed))
-    )
-      await command(world, second, 'cancel');
-    for (const dossier of world.dossiers) {
+    const { places, scene } = witness.found;
+    const hasBrokenPods = places.some((place) => scene.pods(place).some(({ doomed }) => doomed));
+    if (second && hasBrokenPods) await command(world, second, 'cancel');
+    // Under hold, the fix waits for its templates to be seen, so the second rollout's next run could be stopped likewise.
+    const last = hasBrokenPods && main.rollout.change === 'hold' ? second : undefined;
+    for (const dossier of world.dossiers.filter((one) => one !== last)) {
       await fix(world, dossier);
       // The second rollout keeps its earlier place in line, so a config's fix must have its turn before that one starts.
       if (second && dossier.rollout.change === 'config') await world.rest();
@@ -214,6 +214,11 @@ async function finish(world: World): Promise<void> {
       await world.rest();
     }
     await approveAll(world);
+    if (last) {
+      await fix(world, last);
+      await world.rest();
+      await approveAll(world);
+    }
     await world.rest((found) => unfinished(world, found));
   }
 }
