@@ -174,7 +174,7 @@ function transitionLines(
 }
 
 function rolloutLines(rollout: RolloutPreview, most: number): Line[] {
-  const { name, outcome, triggerImages, batches, transitions, dryRuns = [] } = rollout;
+  const { name, outcome, catchUp, triggerImages, batches, transitions, dryRuns = [] } = rollout;
   const hidden = transitions.length - most;
   const idle = transitions.length === 0 && batches.length > 0;
   return [
@@ -183,6 +183,7 @@ function rolloutLines(rollout: RolloutPreview, most: number): Line[] {
     ...Object.entries(triggerImages).map(([container, image]) =>
       toned('warn', `  A trigger's ${image} stays in force until images.${container} is edited.`),
     ),
+    ...(catchUp ? ['  It is a catch-up to the last successful spec, and stops at no breakpoint.'] : []),
     ...(idle ? ['  Its next change would go like this:'] : []),
     ...batches.flatMap((batch, index) =>
       batchLines(idle ? withEveryClusterChanging(batch) : batch, index, most),

@@ -11,7 +11,7 @@ import { resolveBatch, stepsOf } from '../engine/plan/batches.ts';
 import { predict, type Prediction } from '../engine/predict.ts';
 import { matches } from '../resources/match.ts';
 import type { Source } from '../resources/parse.ts';
-import type { Fleet, Rollout, Stored } from '../resources/resource.ts';
+import { type Fleet, type Rollout, specOf, type Stored } from '../resources/resource.ts';
 import type { Images } from '../resources/scalars.ts';
 import { ORIGINAL } from '../state/assignment.ts';
 import type { Plan } from '../state/plan.ts';
@@ -61,6 +61,8 @@ export interface RolloutPreview {
   name: string;
   /** Whether applying would start a run, and if not, what would. */
   outcome: string;
+  /** That run would be a catch-up. The batches then hold only its clusters. */
+  catchUp?: true;
   /** Images that triggers brought, which would still override those in the spec. */
   triggerImages: Images;
   batches: (BatchShape & { clusters: ClusterPreview[] })[];
@@ -182,14 +184,16 @@ async function previewRollout(
   }
   const transitions = [...byRevisions.values()];
   const batches = release ? batchPreviews(release.plan, input, renderings, edits) : [];
+  const catchUp = prediction.run?.kind === 'CatchUp' || undefined;
   const { from, triggerPolicy } = rollout.resource.spec;
   const later =
     from && triggerPolicy === 'Auto' && !prediction.run ? `; the next release of ${from} will start one` : '';
   return {
     name,
     outcome: `${outcomeOf(prediction, transitions)}${later}`,
+    catchUp,
     triggerImages,
-    batches,
+    batches: catchUp ? batches.map((batch) => ({ ...batch, breakpoint: false })) : batches,
     transitions,
     dryRuns: server && release ? await dryRunsOf(store, name, input, release.plan, renderings) : undefined,
   };
@@ -209,7 +213,7 @@ export async function preview(
   // A new or edited Cluster can start a run of any other rollout that selects it.
   const clusters = changed.flatMap(({ resource }) => (resource.kind === 'Cluster' ? resource.metadata : []));
   for (const [name, other] of clusters.length > 0 ? await readResources(store, 'Rollout') : []) {
-    const selects = clusters.some((cluster) => matches(other.resource.spec.clusters, cluster));
+    const selects = clusters.some((cluster) => matches(specOf(other).clusters, cluster));
     if (!selects || previews.some((one) => one.name === name)) continue;
     // The apply would succeed even if this rollout is damaged or cannot run.
     const found = await previewRollout(store, other, fleet, {}).catch((error: unknown) => {

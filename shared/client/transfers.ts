@@ -1,7 +1,7 @@
 import { canonical } from '../base/digest.ts';
 import { identityOf, placed } from '../changes/object-identity.ts';
 import { allObjects } from '../changes/variants.ts';
-import type { Rollout, Stored } from '../resources/resource.ts';
+import { type Rollout, specOf, type Stored } from '../resources/resource.ts';
 import type { StoredTransfer } from '../resources/transfer.ts';
 import type { Store } from '../store/connection.ts';
 import { readKind, readResources } from '../store/resources.ts';
@@ -28,8 +28,8 @@ export function transfersAfter(
       ...(earlier?.transfers ?? []),
     ].filter(({ object, from }) => !lists.get(from)?.has(object));
     return offers.flatMap(({ object, from }) =>
-      [...after].flatMap(([to, { resource }]) =>
-        lists.get(to)?.has(object) ? { object, from, to, clusters: resource.spec.clusters } : [],
+      [...after].flatMap(([to, taker]) =>
+        lists.get(to)?.has(object) ? { object, from, to, clusters: specOf(taker).clusters } : [],
       ),
     );
   });

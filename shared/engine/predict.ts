@@ -2,6 +2,7 @@
 
 import type { Procedure } from '../base/procedure.ts';
 import { ChangeSpec } from '../changes/content.ts';
+import type { Named } from '../resources/match.ts';
 import { strategyOf } from '../resources/resource.ts';
 import { Images } from '../resources/scalars.ts';
 import type { Reason } from '../state/reason.ts';
@@ -12,7 +13,7 @@ import type { Cause, DecisionInput } from './input.ts';
 import { emptyCache, load, retryIfOvertaken } from './load.ts';
 import { selectedClusters } from './plan/build.ts';
 import { desiredSpec, dropOvertaken, overrideImages } from './release/desired.ts';
-import { planFor } from './release/create-release.ts';
+import { type Delivery, planFor } from './release/create-release.ts';
 import type { Resources, RolloutStorage } from './storage.ts';
 
 export interface Prediction {
@@ -24,7 +25,7 @@ export interface Prediction {
   /** What the rollout would want, with the trigger images that would still be in force. */
   spec: ChangeSpec;
   triggerImages: Images;
-  /** The plan of a release of that spec to every selected cluster. Absent if the rollout is not Ready. */
+  /** The plan of the catch-up that would start, or else of a release of that spec to every selected cluster. Absent if the rollout is not Ready. */
   release?: ReturnType<typeof planFor>;
 }
 
@@ -38,6 +39,18 @@ export function previewDecision(
     const input = yield* load(storage, cache, { cause, full: true });
     return input && { input, decision: decide(input, cause) };
   });
+}
+
+/** What the decision's run delivers, if it is a catch-up. */
+function catchUpOf(
+  { plans, specs }: Decision,
+  run: Run | undefined,
+  selected: Named[],
+): Pick<Delivery, 'spec' | 'clusters'> | undefined {
+  const spec = run?.kind === 'CatchUp' && specs.get(run.desired?.specId ?? '');
+  if (!spec) return undefined;
+  const names = new Set(plans.get(run.plan)?.targets.map(({ name }) => name));
+  return { spec, clusters: selected.filter(({ name }) => names.has(name)) };
 }
 
 /** It reads the storage, and commits nothing. */
@@ -64,9 +77,10 @@ export function* predict(storage: RolloutStorage, resources: Resources): Procedu
   const spec = desiredSpec(changes);
   const clusters = selectedClusters(changes.spec, input.fleet);
   const strategy = strategyOf(changes.spec, input.fleet);
+  const catchUp = catchUpOf(preview.decision, run, clusters);
   const release =
     strategy && ready && spec.type !== 'promoted'
-      ? planFor(changes, { spec, clusters, strategy }, 'Release')
+      ? planFor(changes, { spec, clusters, strategy, ...catchUp }, catchUp ? 'CatchUp' : 'Release')
       : undefined;
   return { input, run, why, spec, triggerImages: overrideImages(changes.state.images), release };
 }

@@ -1,6 +1,6 @@
 import { own } from '../base/values.ts';
 import { type ClusterEdit, concerns } from '../engine/membership/cluster-edits.ts';
-import { generationOf, type Stored } from '../resources/resource.ts';
+import { generationOf, specOf, type Stored } from '../resources/resource.ts';
 import { versionsSeen } from '../state/rollout-state.ts';
 import { readMark, settledMark } from '../state/settled-mark.ts';
 import type { Store } from './connection.ts';
@@ -44,7 +44,7 @@ export async function keepSettled(store: Store, put: Stored[], nextVersion: stri
     const at = (fleet: string): string => versionsSeen(generationOf(stored), fleet, own(nudges, name));
     if (
       versions !== at(version) ||
-      edits.some((edit) => concerns(edit, stored.resource.spec.clusters, onlySelects))
+      edits.some((edit) => concerns(edit, specOf(stored).clusters, onlySelects))
     )
       return [];
     // A planner may have started a run since the mark was read.

@@ -7,6 +7,7 @@ import { rendererOf } from '../../shared/changes/registry.ts';
 import { objectsFor } from '../../shared/changes/variants.ts';
 import { deliveryWarnings, hookPreviews, leftoverWarnings } from '../../shared/client/delivery-notes.ts';
 import { transfersAfter } from '../../shared/client/transfers.ts';
+import { matches } from '../../shared/resources/match.ts';
 import { AddonChange, ManifestsChange } from '../../shared/resources/change.ts';
 import { MASK } from '../../shared/resources/endpoint.ts';
 import { maskManifest, maskResource, secretValueNames } from '../../shared/resources/secrets.ts';
@@ -263,6 +264,13 @@ describe('transfers', () => {
   ])('%s', (_, before, edits, expected) =>
     expect(transfersAfter(before, listing(edits)).map(({ from, to }) => `${from}>${to}`)).toEqual(expected),
   );
+
+  test("an object passes only in the clusters that its taker's Role reaches", () => {
+    const edits = listing({ a: [], b: ['x'] });
+    edits.get('b').reach = { names: ['ours'] };
+    const [{ clusters }] = transfersAfter(listing({ a: ['x'], b: [] }), edits);
+    expect(['ours', 'theirs'].filter((name) => matches(clusters, { name }))).toEqual(['ours']);
+  });
 });
 
 describe('dead nodes', () => {
