@@ -5,7 +5,7 @@ import { refusal } from '../text/refusals.ts';
 import { addonKind, configNames } from './addon.ts';
 import { configKind } from './config.ts';
 import type { ChangeSpec, ChangeSpecOf } from './content.ts';
-import { ambiguityOf, containerImages, containerOf, isKeyFor, keyOf, mergeImages } from './images.ts';
+import { ambiguityOf, containerImages, containerOf, isBare, isKeyFor, keyOf, mergeImages } from './images.ts';
 import type { ChangeKind, Renderer, Rendering, Traits } from './kind.ts';
 import { manifestsKind } from './manifests.ts';
 import { workloadsKind } from './workloads.ts';
@@ -58,9 +58,13 @@ export function withImages(spec: ChangeSpec, later: Images): ChangeSpec {
   return Object.assign({}, spec, { change: { ...spec.change, images } });
 }
 
-/** What the spec itself gives the containers that the key means. An edit of that drops a trigger's image. */
+/**
+ * What the spec itself gives the containers that the key means, or '' if its names leave their workload out. An edit
+ * of that drops a trigger's image.
+ */
 export function writtenImage(spec: ChangeSpec, key: string): string | undefined {
-  const { images, objects = [] } = traitsOf(spec);
+  const { images, objects = [], workloads } = traitsOf(spec);
+  if (!isBare(key) && workloads?.names?.every((name) => !key.startsWith(`${name}/`))) return '';
   const inObjects = containerImages(objects).flatMap((one) => (isKeyFor(key, one) ? one.image : []));
   return own(images, key) ?? own(images, containerOf(key)) ?? (inObjects.join(' ') || undefined);
 }

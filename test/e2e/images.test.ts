@@ -124,6 +124,29 @@ describe.concurrent('an image across real clusters', () => {
     await web.settlesAt({ 'app:2': 1 });
   });
 
+  test.for([
+    ['its name', { names: ['api'] }, 'Succeeded'],
+    ['a selector', { names: undefined, selector: { matchLabels: { tier: 'back' } } }, 'Failed'],
+  ])("a trigger's image goes with a workload that leaves by %s", async ([, choice, phase], context) => {
+    const web = await startWeb(context, 'Deployment', { replicas: 1 }, ['c3']);
+    await createReady(web.api, web.namespace, deployment({ name: 'api', labels: { tier: 'back' } }));
+    const release = async (images) => {
+      await web.client.trigger('web', { images });
+      await web.ends('Succeeded');
+    };
+    await web.roll({}, { names: ['web', 'api'] });
+    await release({ 'web/app': 'app:2', 'api/app': 'app:2' });
+    await web.roll({}, choice);
+    // Only the cluster knows what a selector leaves out.
+    await web.ends(phase);
+
+    await release({ 'api/app': 'app:3' });
+    const api = await web.api.get(workloadPath('Deployment', web.namespace, 'api'));
+    expect([imageOf(api), imageOf(await web.get())]).toEqual(['app:3', 'app:2']);
+    await web.client.trigger('web', { images: { 'wbe/app': 'app:4' } });
+    expect((await web.ends('Failed')).reason).toContain('wbe/app');
+  });
+
   test('health lost in a soak holds the next cluster back, and the soak starts again', async (context) => {
     const web = await startWeb(context, 'Deployment', {}, ['c2', 'c3']);
     await web.roll({ pace: { maxConcurrency: 1, minSuccessTime: '1h' } }, to('app:2'));

@@ -12,7 +12,7 @@ import { counted } from '../../text/phrases.ts';
 import { refusal } from '../../text/refusals.ts';
 import { clustersText, releaseText, runText } from '../../text/run-names.ts';
 import { availabilityOf } from '../../windows/availability.ts';
-import { type ChangeSet, clusterIn, planOf, recordEvent } from '../change-set.ts';
+import { type ChangeSet, clusterIn, planOf, recordEvent, specById } from '../change-set.ts';
 import { type Effect, checkGuard, effectOf } from '../commands/expect.ts';
 import { whyStopped } from '../commands/subject.ts';
 import { resolveBatch } from '../plan/batches.ts';
@@ -22,14 +22,19 @@ import { addTriggerImages, desiredSpec } from './desired.ts';
 import { planRun, strategyNamed } from './create-release.ts';
 import { refuseIfUnreadable } from './unreadable-resources.ts';
 
-/** The image of a mistyped container would fail every later trigger, the corrected one included. */
-function dropMistypedImages(changes: ChangeSet, clusters: Named[]): void {
+/**
+ * The image of a container that is mistyped, or that has left with its workload, would fail every later trigger. An
+ * image that has been released to the same workloads is neither, even if some cluster lacks its container now.
+ */
+function dropStrayImages(changes: ChangeSet, clusters: Named[]): void {
   const { state } = changes;
+  const { good } = state;
+  const chosenBefore = good && traitsOf(specById(changes, good.specId)).workloads;
+  const released = same(chosenBefore, traitsOf(desiredSpec(changes)).workloads) ? good?.images : undefined;
   const failures = clusters.flatMap(({ name }) => clusterIn(changes, name).inRun ?? []);
   const missing = new Set(failures.map(missingContainerOf));
-  const isMistyped = (container: string): boolean =>
-    missing.has(container) && !own(state.good?.images, container);
-  state.images = Object.fromEntries(Object.entries(state.images).filter(([name]) => !isMistyped(name)));
+  const isStray = (container: string): boolean => missing.has(container) && !own(released, container);
+  state.images = Object.fromEntries(Object.entries(state.images).filter(([name]) => !isStray(name)));
 }
 
 /** The first cluster that passes the test, and the clusters that the plan has go before it. */
@@ -139,7 +144,7 @@ export function onTrigger(changes: ChangeSet, trigger: Trigger): Answer {
   const current = desiredSpec(changes);
   if (current.type === 'promoted') throw refusal('NothingPromoted');
   if (Object.keys(images).length > 0 && !traitsOf(current).images) throw refusal('TakesNoImages', name);
-  if (trigger.images) dropMistypedImages(changes, clusters);
+  if (trigger.images) dropStrayImages(changes, clusters);
   // With no change of its own, the rollout's spec is what it was last promoted.
   if (trigger.fromSpec) Object.assign(state, { images: {}, pin: changeTypeOf(spec) ? undefined : state.pin });
   addTriggerImages(changes, images);
