@@ -192,9 +192,9 @@ async function finish(world: World): Promise<void> {
     const { places, scene } = witness.found;
     const hasBrokenPods = places.some((place) => scene.pods(place).some(({ doomed }) => doomed));
     if (second && hasBrokenPods) await command(world, second, 'cancel');
-    // Under hold, the fix waits for its templates to be seen, so the second rollout's next run could be stopped likewise.
-    const last = hasBrokenPods && main.rollout.change === 'hold' ? second : undefined;
-    for (const dossier of world.dossiers.filter((one) => one !== last)) {
+    // Under hold, the first rollout's fix starts late. The second's must not start before it, and meet those pods.
+    const postponed = hasBrokenPods && main.rollout.change === 'hold' ? second : undefined;
+    for (const dossier of world.dossiers.filter((one) => one !== postponed)) {
       await fix(world, dossier);
       // The second rollout keeps its earlier place in line, so a config's fix must have its turn before that one starts.
       if (second && dossier.rollout.change === 'config') await world.rest();
@@ -214,8 +214,8 @@ async function finish(world: World): Promise<void> {
       await world.rest();
     }
     await approveAll(world);
-    if (last) {
-      await fix(world, last);
+    if (postponed) {
+      await fix(world, postponed);
       await world.rest();
       await approveAll(world);
     }

@@ -150,8 +150,8 @@ function hasStaleStatus(set: Workload): boolean {
 
 /** Whether pods that were given back are still there. They count against the goal until they are deleted. */
 function isShedding(snapshot: WorkloadSnapshot, set: Workload): boolean {
-  const pods = snapshot.pods.filter((pod) => isOwnedBy(pod, set));
-  return pods.length > replicasOf(set) && !isOfBase(snapshot, set.spec.template);
+  if (isOfBase(snapshot, set.spec.template)) return false;
+  return snapshot.pods.filter((pod) => isOwnedBy(pod, set)).length > replicasOf(set);
 }
 
 function nextWrite(snapshot: WorkloadSnapshot, { size, ready }: PodCounts, goal: Goal): NextWrite {
