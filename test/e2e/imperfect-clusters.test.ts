@@ -1,15 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { conf, mounting, startDb } from '../support/config.ts';
 import { eventually } from '../support/eventually.ts';
-import { isServing, kube, uniqueName } from '../support/kube.ts';
+import { daemonSet, isServing, kube, uniqueName, watchPods, workloadPath } from '../support/kube.ts';
 import { configMap, definition, startDelivery, web } from '../support/manifests.ts';
 import { startWeb, stepwise, to } from '../support/workloads.ts';
 
 const api = () => kube('c1');
 const DEAD = { conditions: [{ type: 'Ready', status: 'Unknown' }] };
 
-/** A DaemonSet on five nodes of its own, whose taint keeps the other tests' DaemonSets off. One of them is dead. */
-async function startWithDeadNode(context, maxUnavailable) {
+/** Five nodes whose taint keeps the other tests' DaemonSets off. Returns the pod spec that runs on them. */
+async function createPool(context) {
   const pool = uniqueName('pool');
   const names = [1, 2, 3, 4, 5].map((number) => `${pool}-${number}`);
   context.onTestFinished(() => api().delete(`/api/v1/nodes?labelSelector=pool%3D${pool}`));
@@ -19,8 +20,26 @@ async function startWithDeadNode(context, maxUnavailable) {
       spec: { taints: [{ key: pool, effect: 'NoSchedule' }] },
       status: { conditions: [{ type: 'Ready', status: 'True' }] },
     });
+  return { nodeSelector: { pool }, tolerations: [{ key: pool, operator: 'Exists' }] };
+}
+
+/** The pod on a node with this taint stays, but its DaemonSet no longer counts the node. */
+async function taint(node, key) {
+  const { spec } = await api().get(`/api/v1/nodes/${node}`);
+  const taints = [...spec.taints, { key, effect: 'NoSchedule' }];
+  await api().patch(`/api/v1/nodes/${node}`, { spec: { taints } });
+}
+
+/** The controller counts the nodes again only when something wakes it. */
+const wantsNodes = (path, count) =>
+  eventually(async () => {
+    const { status } = await api().patch(path, { metadata: { annotations: { woken: uniqueName('at') } } });
+    expect(status.desiredNumberScheduled).toBe(count);
+  });
+
+async function startWithDeadNode(context, maxUnavailable) {
   const agent = await startWeb(context, 'DaemonSet', {
-    podSpec: { nodeSelector: { pool }, tolerations: [{ key: pool, operator: 'Exists' }] },
+    podSpec: await createPool(context),
     updateStrategy: { rollingUpdate: { maxUnavailable } },
   });
   // The first by name, which a canary would take. The sandbox has no node controller to mark it.
@@ -77,7 +96,81 @@ describe.concurrent('a DaemonSet on five nodes, one of them dead', () => {
       expect(await agent.serving()).toEqual({ 'app:1': 4 });
     },
   );
+
+  test('the taint that Kubernetes gives the node does not count it out twice', async (context) => {
+    const agent = await startWithDeadNode(context, 1);
+    await taint(agent.dead, 'node.kubernetes.io/unreachable');
+    await wantsNodes(agent.path, 4);
+    await agent.roll(stepwise(1, '100%'), to('app:2'));
+    const { clusters } = await agent.ends('Paused');
+    expect(clusters[0].workloads).toMatchObject([{ size: 4, updated: 1 }]);
+  });
 });
+
+describe.concurrent(
+  'a DaemonSet with maxUnavailable 1, and pods on two nodes that it no longer counts',
+  () => {
+    const lastTwo = (pods) => pods.slice(-2);
+    const deleteNodes = (pods) =>
+      Promise.all(pods.map(({ spec }) => api().delete(`/api/v1/nodes/${spec.nodeName}`)));
+    /** The sandbox has no controller that removes the pods of deleted nodes. */
+    const collect = (pods) =>
+      Promise.all(
+        pods.map(({ metadata: { namespace, name } }) =>
+          api().delete(`/api/v1/namespaces/${namespace}/pods/${name}?gracePeriodSeconds=0`),
+        ),
+      );
+    const says = (client, name, text) =>
+      eventually(async () => expect((await client.status(name)).run?.clusters[0].reason).toContain(text));
+
+    test('a step waits until the pods of deleted nodes are gone', async (context) => {
+      const agent = await startWeb(context, 'DaemonSet', { podSpec: await createPool(context) });
+      const orphans = lastTwo(await agent.pods());
+      await deleteNodes(orphans);
+      await wantsNodes(agent.path, 3);
+      const pods = await agent.record();
+      await agent.roll(stepwise(2, '100%'), to('app:2'));
+      await says(agent.client, 'web', '2 pods of deleted nodes');
+      expect(pods.fewestReady()).toBe(5);
+
+      await collect(orphans);
+      await agent.ends('Paused');
+      await agent.settlesAt({ 'app:1': 1, 'app:2': 2 });
+      expect(pods.fewestReady()).toBe(2);
+    });
+
+    test("so do a config's restarts", async (context) => {
+      const { podSpec, ...mounts } = mounting();
+      const agent = daemonSet({
+        name: 'agent',
+        ...mounts,
+        podSpec: { ...podSpec, ...(await createPool(context)) },
+      });
+      const db = await startDb(context, { workloads: [agent] });
+      const orphans = lastTwo(await db.pods());
+      await deleteNodes(orphans);
+      await wantsNodes(workloadPath('DaemonSet', db.namespace, 'agent'), 3);
+      const pods = await watchPods(api(), db.namespace, 'agent', context.onTestFinished);
+      await db.roll({ data: conf('8MB') });
+      await says(db.client, 'db', '2 pods of deleted nodes');
+
+      await collect(orphans);
+      await db.reaches(1, 'Succeeded');
+      expect(pods.fewestReady()).toBe(2);
+    });
+
+    test('the pods on tainted nodes let no more go down', async (context) => {
+      const agent = await startWeb(context, 'DaemonSet', { podSpec: await createPool(context) });
+      for (const { spec } of lastTwo(await agent.pods())) await taint(spec.nodeName, 'retired');
+      await wantsNodes(agent.path, 3);
+      const pods = await agent.record();
+      await agent.roll(stepwise(2, '100%'), to('app:2'));
+      await agent.ends('Paused');
+      await agent.settlesAt({ 'app:1': 3, 'app:2': 2 });
+      expect(pods.fewestReady()).toBe(4);
+    });
+  },
+);
 
 test.concurrent.for([
   ['a budget with maxUnavailable', [{ maxUnavailable: 1 }]],

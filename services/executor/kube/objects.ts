@@ -134,6 +134,7 @@ export interface Workload extends KubeObject {
     updateRevision?: string;
     desiredNumberScheduled?: number;
     currentNumberScheduled?: number;
+    numberMisscheduled?: number;
     updatedNumberScheduled?: number;
     numberReady?: number;
     numberAvailable?: number;

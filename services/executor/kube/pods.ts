@@ -10,8 +10,12 @@ export interface Problem {
 
 const STARTING = new Set(['ContainerCreating', 'PodInitializing']);
 
-export function isLive({ metadata, status }: Pod): boolean {
-  return !metadata.deletionTimestamp && status?.phase !== 'Failed' && status?.phase !== 'Succeeded';
+export function isLive(pod: Pod): boolean {
+  return !pod.metadata.deletionTimestamp && !hasEnded(pod);
+}
+
+export function hasEnded({ status }: Pod): boolean {
+  return status?.phase === 'Failed' || status?.phase === 'Succeeded';
 }
 
 export function isReady(pod: Pod): boolean {

@@ -17,7 +17,7 @@ import { KubeReader } from '../kube/reader.ts';
 import { LABEL, labelOf, labelText } from '../pass/labels.ts';
 import type { PassClient } from '../pass/pass-client.ts';
 import type { WatchSpec } from '../watch/rollout-watches.ts';
-import { type DeadNode, deadNodeOf, type KubeNode, nodeOf } from './rules/dead-nodes.ts';
+import { countOrphans, type DeadNode, deadNodeOf, type KubeNode, nodeOf } from './rules/dead-nodes.ts';
 import { rulesOf } from './rules/next-write.ts';
 import { matchesStatus } from './rules/replica-sets.ts';
 import { isBorrowed } from './rules/settings.ts';
@@ -74,7 +74,7 @@ export function presentInOrder(workloads: Workload[]): Workload[] {
 
 export type Children = Pick<
   WorkloadSnapshot,
-  'pods' | 'surged' | 'mayLag' | 'replicaSets' | 'revisions' | 'deadNodes'
+  'pods' | 'surged' | 'mayLag' | 'replicaSets' | 'revisions' | 'deadNodes' | 'orphans'
 >;
 
 /** Only the nodes of pods that are not Ready are read. A dead node's pod stays Terminating once it is deleted. */
@@ -129,19 +129,18 @@ export async function readChildren(
     (pod) => isLive(pod) && (history === 'none' || owners.some((owner) => isOwnedBy(pod, owner))),
   );
   sightings.notePods(workload, live);
+  const daemons =
+    workload.kind === 'DaemonSet' && history !== 'none'
+      ? pods.filter((pod) => isOwnedBy(pod, workload))
+      : undefined;
   return {
     pods: live.filter((pod) => labelOf(pod, LABEL.surge) === undefined),
     surged: live.filter((pod) => labelOf(pod, LABEL.surge) === labelText(assignment.rollout)),
     mayLag: cache !== undefined || shared?.has(workload),
     replicaSets,
     revisions,
-    deadNodes:
-      workload.kind === 'DaemonSet' && history !== 'none'
-        ? await readDeadNodes(
-            reader,
-            pods.filter((pod) => isOwnedBy(pod, workload)),
-          )
-        : undefined,
+    deadNodes: daemons && (await readDeadNodes(reader, daemons)),
+    orphans: daemons && countOrphans(workload, daemons),
   };
 }
 

@@ -6,6 +6,7 @@ import { blocked, refused, type PassResult } from '../../pass/cluster-driver.ts'
 import { carriesFence, LABEL, labelOf, stampOf } from '../../pass/labels.ts';
 import { mapRequests, readChildren, workloadScope } from '../../workload/read.ts';
 import { combineResults } from '../../workload/result.ts';
+import { uncountedNodes } from '../../workload/rules/dead-nodes.ts';
 import { admissionLabel, type Goal } from '../../workload/rules/goal.ts';
 import { ownSettings } from '../../workload/rules/settings.ts';
 import { minReadySecondsOf, sizeOf } from '../../workload/rules/snapshot.ts';
@@ -36,6 +37,7 @@ interface Consumer extends ConsumerGoal {
   due: ConsumerPod[];
   /** Old pods that serve until their replacements do. */
   surged: Pod[];
+  orphans: number | undefined;
   /** Its restarts wait for its own controller. */
   waits: boolean;
   /** When each of its pods counts as available, which no watch event announces. */
@@ -48,7 +50,7 @@ async function readConsumer(
 ): Promise<Consumer> {
   const { context } = client;
   const { change } = context.content;
-  const { pods, surged } = await readChildren(client, workload, { withRevisions: false });
+  const { pods, surged, deadNodes, orphans } = await readChildren(client, workload, { withRevisions: false });
   const limit = ownLimitOf(workload, change);
   const minReadySeconds = minReadySecondsOf(workload, ownSettings(workload));
   const inPlace = restartsInPlace(workload, change);
@@ -73,11 +75,12 @@ async function readConsumer(
     );
   }
   const waits = consumerPods.some(({ action }) => action === 'restart') && isRolling(workload);
-  const next = nextPods(consumerPods, sizeOf(workload), goal, change, limit.pods);
+  const size = sizeOf(workload) + uncountedNodes(workload, deadNodes);
+  const next = nextPods(consumerPods, size, goal, change, orphans ? 0 : limit.pods);
   // A rollout that the config has broken would never finish, so a rollback still restarts the pods that are down.
   const due = waits ? next.filter((consumerPod) => move.purpose === 'rollback' && isDown(consumerPod)) : next;
   const backInMs = pods.map((pod) => availableAgainAtMs(pod, minReadySeconds) - nowMs).filter((ms) => ms > 0);
-  return { workload, goal, consumerPods, due, surged, waits, backInMs };
+  return { workload, goal, consumerPods, due, surged, orphans, waits, backInMs };
 }
 
 /** Evicts the detached pods that have been replaced. */

@@ -1,6 +1,6 @@
 import { byText } from '../../../../shared/base/values.ts';
 import { type Pod, type Workload, isObserved } from '../../kube/objects.ts';
-import { nodeOf } from '../rules/dead-nodes.ts';
+import { misscheduledOf, nodeOf, orphansText, uncountedNodes } from '../rules/dead-nodes.ts';
 import type { Goal } from '../rules/goal.ts';
 import type { Settings } from '../rules/settings.ts';
 import {
@@ -50,9 +50,12 @@ function nextWrite(
   const wanted = Math.min(size, Math.max(goal.pods, updated.length));
   if (!goal.all && ready >= wanted && pods.length >= size) return { settings: HELD, done: true };
   if (!isObserved(workload) || workload.spec.updateStrategy?.type !== HELD.type) return { settings: HELD };
+  const waits = orphansText(snapshot.orphans);
+  if (waits) return { settings: HELD, waits };
+  const uncounted = uncountedNodes(workload, deadNodes);
   // A node without a pod will get a new one.
-  const remaining = goal.pods - updated.length - Math.max(0, size - pods.length);
-  const down = sizeOf(workload) - pods.filter((pod) => isAvailable(pod, snapshot)).length;
+  const remaining = goal.pods - updated.length - Math.max(0, size + uncounted - pods.length);
+  const down = sizeOf(workload) + uncounted - pods.filter((pod) => isAvailable(pod, snapshot)).length;
   const spare = Math.min(maxUnavailableOf(workload), goal.window) - down;
   // Pods of a superseded template go first. No other goes while they would put the total above the goal.
   const isFinished = (pod: Pod): boolean => goal.all || isOfBase(snapshot, revisionTemplate(snapshot, pod));
@@ -91,7 +94,9 @@ export const daemonSet: KindRules = {
     const skipped = skippedNodes(snapshot);
     const pods = snapshot.pods.filter((pod) => !skipped.has(nodeOf(pod)));
     const counted = splitPods({ ...snapshot, pods }, hasWantedRevision(snapshot));
-    return { ...counted, size: counted.size - skipped.size, moved: counted.old.length === 0 };
+    // A dead node's taint may have taken it out of the size already.
+    const size = counted.size - Math.max(0, skipped.size - misscheduledOf(snapshot.workload));
+    return { ...counted, size, moved: counted.old.length === 0 };
   },
   templateOf: revisionTemplate,
   heldSettings: () => HELD,

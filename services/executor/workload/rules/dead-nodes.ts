@@ -1,6 +1,7 @@
 import { valueAt } from '../../../../shared/base/values.ts';
-import { type Condition, conditionOf, type KubeObject, type Pod } from '../../kube/objects.ts';
-import { statusesOf } from '../../kube/pods.ts';
+import { counted } from '../../../../shared/text/phrases.ts';
+import { type Condition, conditionOf, type KubeObject, type Pod, type Workload } from '../../kube/objects.ts';
+import { hasEnded, statusesOf } from '../../kube/pods.ts';
 
 export interface KubeNode extends KubeObject {
   status?: { conditions?: Condition[] };
@@ -45,4 +46,25 @@ export function deadNodesText(nodes: DeadNode[]): string {
   return names.length === 1
     ? `node ${names[0]} is not Ready`
     : `nodes ${names.slice(0, 5).join(', ')}${more} are not Ready`;
+}
+
+/** How many nodes keep a DaemonSet's pod though it does not count them, as under a `NoSchedule` taint. */
+export const misscheduledOf = ({ status }: Workload): number => status?.numberMisscheduled ?? 0;
+
+/** How many of those nodes are alive. Kubernetes taints a dead node, unless the DaemonSet tolerates that. */
+export function uncountedNodes(workload: Workload, deadNodes: DeadNode[] = []): number {
+  return Math.max(0, misscheduledOf(workload) - deadNodes.length);
+}
+
+/** How many of a DaemonSet's pods are on deleted nodes. `pods` includes those that are terminating. */
+export function countOrphans(workload: Workload, pods: Pod[]): number {
+  const nodes = new Set(pods.filter((pod) => !hasEnded(pod)).map(nodeOf));
+  return Math.max(0, nodes.size - (workload.status?.desiredNumberScheduled ?? 0) - misscheduledOf(workload));
+}
+
+/** Such pods look Ready until Kubernetes removes them, about a minute later. So nobody can tell how many pods serve. */
+export function orphansText(orphans = 0): string | undefined {
+  return orphans > 0
+    ? `waiting for Kubernetes to remove ${counted(orphans, 'pod')} of deleted nodes`
+    : undefined;
 }

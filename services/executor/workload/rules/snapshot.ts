@@ -27,6 +27,8 @@ export interface WorkloadSnapshot {
   revisions: ControllerRevision[];
   /** Of a DaemonSet: the nodes that should run it, and are not Ready. */
   deadNodes?: DeadNode[];
+  /** Of a DaemonSet: how many of its pods are on nodes that have been deleted. */
+  orphans?: number;
   nowMs: number;
 }
 

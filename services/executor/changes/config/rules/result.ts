@@ -3,6 +3,7 @@ import { counted } from '../../../../../shared/text/phrases.ts';
 import type { Pod, Workload } from '../../../kube/objects.ts';
 import { type Problem, worstProblem } from '../../../kube/pods.ts';
 import type { WorkloadResult } from '../../../workload/result.ts';
+import { orphansText } from '../../../workload/rules/dead-nodes.ts';
 import type { Goal } from '../../../workload/rules/goal.ts';
 import { sizeOf } from '../../../workload/rules/snapshot.ts';
 import { isRestarting } from './restart-in-place.ts';
@@ -34,7 +35,8 @@ export function consumerResult(
     goal,
     consumerPods,
     surged = [],
-  }: { workload: Workload; goal: Goal; consumerPods: ConsumerPod[]; surged?: Pod[] },
+    orphans,
+  }: { workload: Workload; goal: Goal; consumerPods: ConsumerPod[]; surged?: Pod[]; orphans?: number },
   outcomes: ActionOutcome[],
 ): ConsumerResult {
   const size = sizeOf(workload);
@@ -51,7 +53,8 @@ export function consumerResult(
   const harm = faults[0] ? `${faults[0]}${others}` : worst?.broken ? worst.reason : undefined;
   const missing =
     consumerPods.length < size ? `${counted(size - consumerPods.length, 'pod')} yet to be created` : '';
-  const besides = outcomes.find(({ waits }) => waits)?.waits ?? worst?.reason ?? missing;
+  const besides =
+    outcomes.find(({ waits }) => waits)?.waits ?? worst?.reason ?? orphansText(orphans) ?? missing;
   const counts = `${ready} of ${goal.pods} pods are Ready with the new config${besides ? `; ${besides}` : ''}`;
   const { kind, metadata } = workload;
   return {
