@@ -97,80 +97,102 @@ describe.concurrent('a DaemonSet on five nodes, one of them dead', () => {
     },
   );
 
-  test('the taint that Kubernetes gives the node does not count it out twice', async (context) => {
-    const agent = await startWithDeadNode(context, 1);
+  const startTainted = async (context, maxUnavailable) => {
+    const agent = await startWithDeadNode(context, maxUnavailable);
     await taint(agent.dead, 'node.kubernetes.io/unreachable');
     await wantsNodes(agent.path, 4);
+    return agent;
+  };
+
+  test('the taint that Kubernetes gives the node does not count it out twice', async (context) => {
+    const agent = await startTainted(context, 2);
     await agent.roll(stepwise(1, '100%'), to('app:2'));
     const { clusters } = await agent.ends('Paused');
     expect(clusters[0].workloads).toMatchObject([{ size: 4, updated: 1 }]);
+    await agent.command('rollback');
+    await agent.ends('Succeeded');
+    expect(await agent.serving()).toEqual({ 'app:1': 4 });
+  });
+
+  test('that taint lets no canary out, if the controller could not roll it back', async (context) => {
+    const agent = await startTainted(context, 1);
+    await agent.roll({ ...stepwise(1, '100%'), pace: { progressDeadline: '4s' } }, to('app:2'));
+    expect((await agent.ends('Failed')).reason).toContain(`node ${agent.dead} is not Ready`);
+    expect(await agent.serving()).toEqual({ 'app:1': 4 });
   });
 });
 
-describe.concurrent(
-  'a DaemonSet with maxUnavailable 1, and pods on two nodes that it no longer counts',
-  () => {
-    const lastTwo = (pods) => pods.slice(-2);
-    const deleteNodes = (pods) =>
-      Promise.all(pods.map(({ spec }) => api().delete(`/api/v1/nodes/${spec.nodeName}`)));
-    /** The sandbox has no controller that removes the pods of deleted nodes. */
-    const collect = (pods) =>
-      Promise.all(
-        pods.map(({ metadata: { namespace, name } }) =>
-          api().delete(`/api/v1/namespaces/${namespace}/pods/${name}?gracePeriodSeconds=0`),
-        ),
-      );
-    const says = (client, name, text) =>
-      eventually(async () => expect((await client.status(name)).run?.clusters[0].reason).toContain(text));
+describe.concurrent('a DaemonSet with pods on two nodes that it no longer counts', () => {
+  const lastTwo = (pods) => pods.slice(-2);
+  const deleteNodes = (pods) =>
+    Promise.all(pods.map(({ spec }) => api().delete(`/api/v1/nodes/${spec.nodeName}`)));
+  /** The sandbox has no controller that removes the pods of deleted nodes. */
+  const collect = (pods) =>
+    Promise.all(
+      pods.map(({ metadata: { namespace, name } }) =>
+        api().delete(`/api/v1/namespaces/${namespace}/pods/${name}?gracePeriodSeconds=0`),
+      ),
+    );
+  const says = (client, name, text) =>
+    eventually(async () => expect((await client.status(name)).run?.clusters[0].reason).toContain(text));
 
-    test('a step waits until the pods of deleted nodes are gone', async (context) => {
-      const agent = await startWeb(context, 'DaemonSet', { podSpec: await createPool(context) });
-      const orphans = lastTwo(await agent.pods());
-      await deleteNodes(orphans);
-      await wantsNodes(agent.path, 3);
-      const pods = await agent.record();
-      await agent.roll(stepwise(2, '100%'), to('app:2'));
-      await says(agent.client, 'web', '2 pods of deleted nodes');
-      expect(pods.fewestReady()).toBe(5);
+  test('a step waits until the pods of deleted nodes are gone', async (context) => {
+    const agent = await startWeb(context, 'DaemonSet', { podSpec: await createPool(context) });
+    const orphans = lastTwo(await agent.pods());
+    await deleteNodes(orphans);
+    await wantsNodes(agent.path, 3);
+    const pods = await agent.record();
+    await agent.roll(stepwise(2, '100%'), to('app:2'));
+    await says(agent.client, 'web', '2 pods of deleted nodes');
+    expect(pods.fewestReady()).toBe(5);
 
-      await collect(orphans);
-      await agent.ends('Paused');
-      await agent.settlesAt({ 'app:1': 1, 'app:2': 2 });
-      expect(pods.fewestReady()).toBe(2);
+    await collect(orphans);
+    await agent.ends('Paused');
+    await agent.settlesAt({ 'app:1': 1, 'app:2': 2 });
+    expect(pods.fewestReady()).toBe(2);
+  });
+
+  test("so do a config's restarts", async (context) => {
+    const { podSpec, ...mounts } = mounting();
+    const agent = daemonSet({
+      name: 'agent',
+      ...mounts,
+      podSpec: { ...podSpec, ...(await createPool(context)) },
     });
+    const db = await startDb(context, { workloads: [agent] });
+    const orphans = lastTwo(await db.pods());
+    await deleteNodes(orphans);
+    await wantsNodes(workloadPath('DaemonSet', db.namespace, 'agent'), 3);
+    const pods = await watchPods(api(), db.namespace, 'agent', context.onTestFinished);
+    await db.roll({ data: conf('8MB') });
+    await says(db.client, 'db', '2 pods of deleted nodes');
 
-    test("so do a config's restarts", async (context) => {
-      const { podSpec, ...mounts } = mounting();
-      const agent = daemonSet({
-        name: 'agent',
-        ...mounts,
-        podSpec: { ...podSpec, ...(await createPool(context)) },
-      });
-      const db = await startDb(context, { workloads: [agent] });
-      const orphans = lastTwo(await db.pods());
-      await deleteNodes(orphans);
-      await wantsNodes(workloadPath('DaemonSet', db.namespace, 'agent'), 3);
-      const pods = await watchPods(api(), db.namespace, 'agent', context.onTestFinished);
-      await db.roll({ data: conf('8MB') });
-      await says(db.client, 'db', '2 pods of deleted nodes');
+    await collect(orphans);
+    await db.reaches(1, 'Succeeded');
+    expect(pods.fewestReady()).toBe(2);
+  });
 
-      await collect(orphans);
-      await db.reaches(1, 'Succeeded');
-      expect(pods.fewestReady()).toBe(2);
-    });
+  test('the pods on tainted nodes let no more go down', async (context) => {
+    const agent = await startWeb(context, 'DaemonSet', { podSpec: await createPool(context) });
+    for (const { spec } of lastTwo(await agent.pods())) await taint(spec.nodeName, 'retired');
+    await wantsNodes(agent.path, 3);
+    const pods = await agent.record();
+    await agent.roll(stepwise(2, '100%'), to('app:2'));
+    await agent.ends('Paused');
+    await agent.settlesAt({ 'app:1': 3, 'app:2': 2 });
+    expect(pods.fewestReady()).toBe(4);
+  });
 
-    test('the pods on tainted nodes let no more go down', async (context) => {
-      const agent = await startWeb(context, 'DaemonSet', { podSpec: await createPool(context) });
-      for (const { spec } of lastTwo(await agent.pods())) await taint(spec.nodeName, 'retired');
-      await wantsNodes(agent.path, 3);
-      const pods = await agent.record();
-      await agent.roll(stepwise(2, '100%'), to('app:2'));
-      await agent.ends('Paused');
-      await agent.settlesAt({ 'app:1': 3, 'app:2': 2 });
-      expect(pods.fewestReady()).toBe(4);
-    });
-  },
-);
+  test("under its owner's OnDelete, a step to 100% also takes the pods on tainted nodes", async (context) => {
+    const fields = { podSpec: await createPool(context), updateStrategy: { type: 'OnDelete' } };
+    const agent = await startWeb(context, 'DaemonSet', fields);
+    for (const { spec } of lastTwo(await agent.pods())) await taint(spec.nodeName, 'retired');
+    await wantsNodes(agent.path, 3);
+    await agent.roll({ pace: { progressDeadline: '30s' } }, to('app:2'));
+    await agent.ends('Succeeded');
+    await agent.settlesAt({ 'app:2': 3 });
+  });
+});
 
 test.concurrent.for([
   ['a budget with maxUnavailable', [{ maxUnavailable: 1 }]],

@@ -52,10 +52,12 @@ function nextWrite(
   if (!isObserved(workload) || workload.spec.updateStrategy?.type !== HELD.type) return { settings: HELD };
   const waits = orphansText(snapshot.orphans);
   if (waits) return { settings: HELD, waits };
-  const uncounted = uncountedNodes(workload, deadNodes);
   // A node without a pod will get a new one.
-  const remaining = goal.pods - updated.length - Math.max(0, size + uncounted - pods.length);
-  const down = sizeOf(workload) + uncounted - pods.filter((pod) => isAvailable(pod, snapshot)).length;
+  const lacking = Math.max(0, size + uncountedNodes(workload, deadNodes) - pods.length);
+  const remaining = goal.all ? old.length : goal.pods - updated.length - lacking;
+  // A dead node counts even if it is tainted, as it does in the controller's rolling update, which a rollback needs.
+  const down =
+    sizeOf(workload) + misscheduledOf(workload) - pods.filter((pod) => isAvailable(pod, snapshot)).length;
   const spare = Math.min(maxUnavailableOf(workload), goal.window) - down;
   // Pods of a superseded template go first. No other goes while they would put the total above the goal.
   const isFinished = (pod: Pod): boolean => goal.all || isOfBase(snapshot, revisionTemplate(snapshot, pod));
